@@ -1,0 +1,30 @@
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.8)
+
+# From version 22 only protobuf's own package file knows of its dependencies. Older releases, as
+# in Debian 12, ship none.
+set(Protobuf_USE_STATIC_LIBS ${LSXPU_STATIC})
+find_package(Protobuf CONFIG QUIET)
+if(NOT Protobuf_FOUND)
+  find_package(Protobuf 3.15 REQUIRED)
+endif()
+
+add_library(lsxpu_hwloc INTERFACE)
+add_library(lsxpu_fmt INTERFACE)
+if(LSXPU_STATIC)
+  # Loading shared libraries takes longer than everything else that a run does.
+  find_library(LSXPU_HWLOC_ARCHIVE libhwloc.a HINTS ${hwloc_LIBRARY_DIRS})
+  if(NOT LSXPU_HWLOC_ARCHIVE)
+    message(FATAL_ERROR "libhwloc.a is not installed; configure with -DLSXPU_STATIC=OFF")
+  endif()
+  target_include_directories(lsxpu_hwloc SYSTEM INTERFACE ${hwloc_INCLUDE_DIRS})
+  target_link_libraries(lsxpu_hwloc INTERFACE ${LSXPU_HWLOC_ARCHIVE})
+  target_link_libraries(lsxpu_fmt INTERFACE fmt::fmt-header-only)
+else()
+  target_link_libraries(lsxpu_hwloc INTERFACE PkgConfig::hwloc)
+  target_link_libraries(lsxpu_fmt INTERFACE fmt::fmt)
+endif()

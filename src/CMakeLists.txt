@@ -1,0 +1,11 @@
+# Adds the library of one folder. Its other arguments are the libraries that it may use.
+function(lsxpu_layer name)
+  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cc)
+  add_library(lsxpu_${name} STATIC ${sources})
+  # Most of a file's compile time goes to protobuf's headers, so few large batches build fastest.
+  set_target_properties(lsxpu_${name} PROPERTIES UNITY_BUILD_BATCH_SIZE 12)
+  target_include_directories(lsxpu_${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(lsxpu_${name} PUBLIC ${ARGN} PRIVATE lsxpu_warnings)
+endfunction()
+
+lsxpu_layer(model lsxpu_proto lsxpu_fmt nlohmann_json::nlohmann_json)

@@ -1,0 +1,111 @@
+#include "model/inventory.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "model/enum_names.h"
+#include "model/strings.h"
+
+namespace lsxpu {
+namespace {
+
+bool SpeaksOf(const v1::ProbeReport& probe, Kinds kinds) {
+  return std::ranges::any_of(
+      probe.kinds(), [&](int kind) { return kinds.Has(static_cast<v1::DeviceType>(kind)); });
+}
+
+// Addresses have one spelling, in which a longer one has a larger domain.
+auto OrderOf(const v1::Device& device) {
+  const std::string_view address = device.pci_bus_id();
+  const bool slice = IsMigSlice(device);
+  return std::tuple(device.type() != v1::DEVICE_TYPE_CPU, address.empty(), address.size(), address,
+                    slice, slice ? 0 : ParseInteger<unsigned>(device.partition()).value_or(0));
+}
+
+}  // namespace
+
+Truth IsUsable(const v1::Device& device) {
+  const v1::State state = device.state();
+  if (state == v1::STATE_UNKNOWN || state == v1::STATE_UNSPECIFIED || !v1::State_IsValid(state)) {
+    return Truth::kUnknown;
+  }
+  return TruthOf(state == v1::STATE_USABLE);
+}
+
+void SetState(v1::Device& device, v1::State state, v1::Cause cause, const std::string& reason) {
+  device.set_state(state);
+  device.set_state_cause(cause);
+  device.set_state_reason(reason);
+}
+
+std::string DescribeState(const v1::Device& device) {
+  const std::string state =
+      NameOf(IsUsable(device) == Truth::kUnknown ? v1::STATE_UNKNOWN : device.state());
+  return device.has_state_reason() ? state + " (" + device.state_reason() + ")" : state;
+}
+
+std::string PlaceOf(const v1::Device& device) {
+  if (device.has_uuid() && (IsMigSlice(device) || !device.has_pci_bus_id())) return device.uuid();
+  if (!device.has_pci_bus_id()) return device.name();
+  return device.has_partition() ? device.pci_bus_id() + "/" + device.partition()
+                                : device.pci_bus_id();
+}
+
+void SortDevices(v1::Host& host) {
+  auto& devices = *host.mutable_devices();
+  std::stable_sort(devices.pointer_begin(), devices.pointer_end(),
+                   [](const v1::Device* a, const v1::Device* b) { return OrderOf(*a) < OrderOf(*b); });
+}
+
+const v1::Device* FindCpu(const v1::Host& host) {
+  for (const v1::Device& device : host.devices()) {
+    if (device.type() == v1::DEVICE_TYPE_CPU) return &device;
+  }
+  return nullptr;
+}
+
+const v1::Link* FindLink(const v1::Host& host, const v1::Device& a, const v1::Device& b) {
+  const std::string first = PlaceOf(a);
+  const std::string second = PlaceOf(b);
+  for (const v1::Link& link : host.links()) {
+    if ((link.from() == first && link.to() == second) ||
+        (link.from() == second && link.to() == first)) {
+      return &link;
+    }
+  }
+  return nullptr;
+}
+
+std::vector<std::string> NamesOf(const Devices& devices) {
+  std::vector<std::string> names;
+  for (const v1::Device* device : devices) names.push_back(device->name());
+  return names;
+}
+
+std::vector<v1::Problem> ProblemsOf(const v1::Host& host, Kinds kinds) {
+  std::vector<v1::Problem> problems;
+  for (const v1::ProbeReport& probe : host.probes()) {
+    if (probe.outcome() < v1::OUTCOME_UNAVAILABLE || !SpeaksOf(probe, kinds)) continue;
+    v1::Problem& problem = problems.emplace_back();
+    problem.set_host(host.name());
+    problem.set_probe(probe.probe());
+    problem.set_outcome(probe.outcome());
+    problem.set_message(probe.message());
+  }
+  return problems;
+}
+
+bool HasFailedProbe(const v1::Host& host, Kinds kinds) {
+  return std::ranges::any_of(host.probes(), [&](const v1::ProbeReport& probe) {
+    return IsFailure(probe.outcome()) && SpeaksOf(probe, kinds);
+  });
+}
+
+const v1::ProbeReport* FindBlindSpot(const v1::Host& host, Kinds kinds) {
+  for (const v1::ProbeReport& probe : host.probes()) {
+    if (probe.lists_devices() && IsFailure(probe.outcome()) && SpeaksOf(probe, kinds)) return &probe;
+  }
+  return nullptr;
+}
+
+}  // namespace lsxpu

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <algorithm>
+
+#include "lsxpu/v1/reports.pb.h"
+
+namespace lsxpu {
+
+// Three-valued logic. The order makes "and" a minimum and "or" a maximum.
+enum class Truth { kFalse, kUnknown, kTrue };
+
+constexpr Truth TruthOf(bool value) { return value ? Truth::kTrue : Truth::kFalse; }
+constexpr Truth And(Truth a, Truth b) { return std::min(a, b); }
+constexpr Truth Or(Truth a, Truth b) { return std::max(a, b); }
+constexpr Truth Not(Truth value) {
+  return value == Truth::kUnknown ? value : TruthOf(value == Truth::kFalse);
+}
+
+constexpr v1::Verdict VerdictOf(Truth truth) {
+  if (truth == Truth::kUnknown) return v1::VERDICT_UNKNOWN;
+  return truth == Truth::kTrue ? v1::VERDICT_PASS : v1::VERDICT_FAIL;
+}
+
+constexpr Truth TruthOf(v1::Verdict verdict) {
+  if (verdict == v1::VERDICT_FAIL) return Truth::kFalse;
+  return verdict == v1::VERDICT_PASS ? Truth::kTrue : Truth::kUnknown;
+}
+
+}  // namespace lsxpu

@@ -1,0 +1,125 @@
+#include "model/units.h"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <charconv>
+#include <cmath>
+
+#include "model/strings.h"
+
+namespace lsxpu {
+namespace {
+
+using Info = v1::FieldInfo;
+
+constexpr double kKi = 1024;
+
+constexpr auto kScales = std::to_array<Scale>({
+    {"B", Info::BYTES, 1},
+    {"KiB", Info::BYTES, kKi},
+    {"MiB", Info::BYTES, 0x1p20},
+    {"GiB", Info::BYTES, 0x1p30},
+    {"TiB", Info::BYTES, 0x1p40},
+    {"PiB", Info::BYTES, 0x1p50},
+    {"KB", Info::BYTES, 1e3},
+    {"MB", Info::BYTES, 1e6},
+    {"GB", Info::BYTES, 1e9},
+    {"TB", Info::BYTES, 1e12},
+    {"PB", Info::BYTES, 1e15},
+    {"MHz", Info::MHZ, 1},
+    {"GHz", Info::MHZ, 1e3},
+    {"kHz", Info::MHZ, 1e-3},
+    {"Hz", Info::MHZ, 1e-6},
+    {"GB/s", Info::KB_PER_SECOND, 1e6},
+    {"TB/s", Info::KB_PER_SECOND, 1e9},
+    {"MB/s", Info::KB_PER_SECOND, 1e3},
+    {"KB/s", Info::KB_PER_SECOND, 1},
+    {"B/s", Info::KB_PER_SECOND, 1e-3},
+    {"KiB/s", Info::KB_PER_SECOND, kKi / 1e3},
+    {"MiB/s", Info::KB_PER_SECOND, 0x1p20 / 1e3},
+    {"GiB/s", Info::KB_PER_SECOND, 0x1p30 / 1e3},
+    {"TiB/s", Info::KB_PER_SECOND, 0x1p40 / 1e3},
+    {"W", Info::WATTS, 1},
+    {"kW", Info::WATTS, 1e3},
+    {"C", Info::CELSIUS, 1},
+    {"%", Info::PERCENT, 1},
+    {"CPUs", Info::CPUS, 1},
+    {"bits", Info::BITS, 1},
+});
+
+// A unit's first scale, or for sizes the largest binary one that the value reaches.
+const Scale* DisplayScale(double value, Unit unit) {
+  const Scale* chosen = nullptr;
+  for (const Scale& scale : kScales) {
+    if (scale.unit != unit) continue;
+    if (chosen == nullptr || (scale.symbol.ends_with("iB") && value >= scale.factor)) {
+      chosen = &scale;
+    }
+  }
+  return chosen;
+}
+
+std::string Rounded(double value, int decimals) {
+  std::string text = fmt::format("{:.{}f}", value, decimals);
+  if (decimals == 0) return text;
+  text.erase(text.find_last_not_of('0') + 1);
+  if (text.ends_with('.')) text.pop_back();
+  return text;
+}
+
+}  // namespace
+
+std::span<const Scale> Scales() { return kScales; }
+
+const Scale* FindScale(std::string_view symbol) {
+  const std::string lower = Lower(symbol);
+  for (const Scale& scale : kScales) {
+    if (Lower(scale.symbol) == lower) return &scale;
+  }
+  return nullptr;
+}
+
+std::string_view UnitName(Unit unit) {
+  if (unit == Info::BYTES) return "bytes";
+  for (const Scale& scale : kScales) {
+    if (scale.unit == unit && scale.factor == 1) return scale.symbol;
+  }
+  return "";
+}
+
+std::string FormatNumber(double value) {
+  return value == std::floor(value) ? fmt::format("{:.0f}", value) : fmt::to_string(value);
+}
+
+std::string FormatQuantity(double value, Unit unit) { return FormatApart(value, value, unit); }
+
+std::string FormatApart(double value, double other, Unit unit, const Scale* scale) {
+  constexpr int kMostDecimals = 17;
+  if (scale == nullptr) scale = DisplayScale(value, unit);
+  if (scale == nullptr) return FormatNumber(value);
+  const double shown = value / scale->factor;
+  // Three significant digits.
+  int decimals = (shown < 100 ? 1 : 0) + (shown < 10 ? 1 : 0);
+  while (value != other && decimals < kMostDecimals &&
+         Rounded(shown, decimals) == Rounded(other / scale->factor, decimals)) {
+    ++decimals;
+  }
+  return fmt::format("{} {}", Rounded(shown, decimals), scale->symbol);
+}
+
+std::optional<std::chrono::milliseconds> ParseDuration(std::string_view text) {
+  constexpr double kDay = 86400e3;
+  double number = 0;
+  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc()) return std::nullopt;
+  const std::string suffix = Lower(Trim(text.substr(static_cast<size_t>(stop - text.data()))));
+  double milliseconds = 0;
+  if (suffix == "ms") milliseconds = number;
+  if (suffix == "s" || suffix.empty()) milliseconds = number * 1e3;
+  if (suffix == "m" || suffix == "min") milliseconds = number * 60e3;
+  if (std::isnan(milliseconds) || milliseconds < 1 || milliseconds > kDay) return std::nullopt;
+  return std::chrono::milliseconds(std::llround(milliseconds));
+}
+
+}  // namespace lsxpu

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "lsxpu/v1/options.pb.h"
+
+namespace lsxpu {
+
+using Unit = v1::FieldInfo::Unit;
+
+// A unit as people write it, and how many of the field's own unit it is.
+struct Scale {
+  std::string_view symbol;
+  Unit unit;
+  double factor;
+};
+
+std::span<const Scale> Scales();
+// In any letter case.
+const Scale* FindScale(std::string_view symbol);
+
+// The field's own unit, as `fields` names it. Empty for a plain number or text.
+std::string_view UnitName(Unit unit);
+
+// Exact, with no unit and no exponent.
+std::string FormatNumber(double value);
+
+// Rounded for people: "79.6 GiB", "1980 MHz".
+std::string FormatQuantity(double value, Unit unit);
+
+// As FormatQuantity, in `scale` if one is given, and with as many decimals as it takes not to look
+// equal to `other`.
+std::string FormatApart(double value, double other, Unit unit, const Scale* scale = nullptr);
+
+// Reads "10s", "500ms", "2m", or a number of seconds. At most a day.
+std::optional<std::chrono::milliseconds> ParseDuration(std::string_view text);
+
+}  // namespace lsxpu
