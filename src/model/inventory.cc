@@ -51,10 +51,16 @@ std::string PlaceOf(const v1::Device& device) {
                                 : device.pci_bus_id();
 }
 
+std::string DeviceNodeOf(const v1::Device& device) {
+  return (device.type() == v1::DEVICE_TYPE_CUDA ? "/dev/nvidia" : "/dev/dri/renderD") +
+         std::to_string(device.device_minor());
+}
+
 void SortDevices(v1::Host& host) {
   auto& devices = *host.mutable_devices();
-  std::stable_sort(devices.pointer_begin(), devices.pointer_end(),
-                   [](const v1::Device* a, const v1::Device* b) { return OrderOf(*a) < OrderOf(*b); });
+  std::stable_sort(
+      devices.pointer_begin(), devices.pointer_end(),
+      [](const v1::Device* a, const v1::Device* b) { return OrderOf(*a) < OrderOf(*b); });
 }
 
 const v1::Device* FindCpu(const v1::Host& host) {
@@ -103,7 +109,8 @@ bool HasFailedProbe(const v1::Host& host, Kinds kinds) {
 
 const v1::ProbeReport* FindBlindSpot(const v1::Host& host, Kinds kinds) {
   for (const v1::ProbeReport& probe : host.probes()) {
-    if (probe.lists_devices() && IsFailure(probe.outcome()) && SpeaksOf(probe, kinds)) return &probe;
+    if (probe.lists_devices() && IsFailure(probe.outcome()) && SpeaksOf(probe, kinds))
+      return &probe;
   }
   return nullptr;
 }

@@ -32,6 +32,9 @@ std::string DescribeState(const v1::Device& device);
 // partition, or by UUID.
 std::string PlaceOf(const v1::Device& device);
 
+// /dev/nvidiaN or /dev/dri/renderDN, for a GPU that has a device_minor.
+std::string DeviceNodeOf(const v1::Device& device);
+
 // The CPU, then by PCI address and partition.
 void SortDevices(v1::Host& host);
 

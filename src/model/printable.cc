@@ -61,7 +61,8 @@ std::string Printable(std::string_view bytes) {
 
 std::string CleanName(std::string_view bytes) {
   std::string name;
-  for (const std::string_view word : Words(bytes)) name.append(name.empty() ? "" : " ").append(word);
+  for (const std::string_view word : Words(bytes))
+    name.append(name.empty() ? "" : " ").append(word);
   return Printable(name);
 }
 

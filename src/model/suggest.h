@@ -8,7 +8,8 @@
 namespace lsxpu {
 
 // The candidate that `word` is probably a slip for.
-std::optional<std::string> Nearest(std::string_view word, const std::vector<std::string>& candidates);
+std::optional<std::string> Nearest(std::string_view word,
+                                   const std::vector<std::string>& candidates);
 
 // A hint: "did you mean ...?" if a candidate is near, else `otherwise`, else all the candidates.
 std::string Suggest(std::string_view word, const std::vector<std::string>& candidates,

@@ -1,0 +1,31 @@
+// The way into the probes.
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "lsxpu/v1/inventory.pb.h"
+#include "model/kinds.h"
+
+namespace lsxpu {
+
+struct ProbeOptions {
+  // Only the probes for these kinds run.
+  Kinds kinds = Kinds::All();
+  std::optional<std::string> sysroot;
+  std::optional<std::string> driver_dir;
+  // For all probes together.
+  std::chrono::milliseconds timeout = std::chrono::seconds(30);
+  // Wait briefly for the probes' processes to be gone.
+  bool reap = false;
+  // Work that the caller would like done while the probes run.
+  std::function<void()> meanwhile;
+};
+
+// Throws Error for a sysroot that is none. Whatever the hardware does ends up in the result. A
+// card of a kind that was not probed is still listed, in the state "unknown".
+v1::Host ProbeHost(const ProbeOptions& options);
+
+}  // namespace lsxpu
