@@ -1,0 +1,38 @@
+// FIELD OP VALUE, typed against the catalogue.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "model/catalogue.h"
+#include "model/truth.h"
+#include "model/value.h"
+
+namespace lsxpu {
+
+enum class Op { kEqual, kNotEqual, kLess, kAtMost, kGreater, kAtLeast, kContains, kHas };
+
+std::optional<Op> FindOp(std::string_view symbol);
+
+struct Comparison {
+  // Both throw Error, with a repair. `field` is null for a count.
+  static void RequireApplicable(const Field* field, Op op);
+  static Comparison Make(const Field* field, Op op, const std::string& literal);
+
+  // Unknown for an absent value.
+  Truth Test(const Value& value) const;
+  // Decides only if every number from `low` to `high` gives the same answer.
+  Truth TestRange(double low, double high) const;
+  // False if the device is known not to have the field.
+  Truth TestDevice(const v1::Device& device) const;
+
+  const Field* field = nullptr;
+  Op op = Op::kEqual;
+  // A number is in the field's own unit.
+  Value wanted;
+  // The unit that was written, if any.
+  const Scale* scale = nullptr;
+};
+
+}  // namespace lsxpu

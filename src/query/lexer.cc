@@ -1,0 +1,132 @@
+#include "query/lexer.h"
+
+#include <algorithm>
+#include <array>
+
+#include "model/printable.h"
+#include "model/strings.h"
+
+namespace lsxpu {
+namespace {
+
+bool IsWordCharacter(char c) {
+  return IsLetter(c) || IsDigit(c) ||
+         std::string_view("_.:/-+*%").find(c) != std::string_view::npos;
+}
+
+bool IsQuote(char c) { return c == '"' || c == '\''; }
+
+// Reads to the closing quote and returns the position after it, or npos if there is none.
+size_t ReadQuoted(std::string_view source, size_t begin, std::string& text) {
+  for (size_t at = begin + 1; at < source.size(); ++at) {
+    if (source[at] == source[begin]) return at + 1;
+    const bool escape = source[at] == '\\' && at + 1 < source.size() &&
+                        (source[at + 1] == '\\' || IsQuote(source[at + 1]));
+    if (escape) ++at;
+    text += source[at];
+  }
+  return std::string_view::npos;
+}
+
+Token ReadSymbol(std::string_view source, size_t at) {
+  constexpr auto kSymbols =
+      std::to_array<std::pair<std::string_view, std::string_view>>({{"==", "=="},
+                                                                    {"!=", "!="},
+                                                                    {"<=", "<="},
+                                                                    {">=", ">="},
+                                                                    {"&&", "and"},
+                                                                    {"||", "or"},
+                                                                    {"<", "<"},
+                                                                    {">", ">"},
+                                                                    {"~", "~"},
+                                                                    {"!", "not"},
+                                                                    {"(", "("},
+                                                                    {")", ")"}});
+  constexpr auto kSlips = std::to_array<std::pair<std::string_view, std::string_view>>(
+      {{"=>", "write >="},
+       {"=<", "write <="},
+       {"=~", "write ~"},
+       {"!~", "write not FIELD ~ TEXT"},
+       {"<>", "write !="},
+       {"≥", "write >="},
+       {"≤", "write <="},
+       {"“", "use straight quotes"},
+       {"”", "use straight quotes"},
+       {"‘", "use straight quotes"},
+       {"’", "use straight quotes"},
+       {"\xC2\xA0", "that is a no-break space; type a plain one"}});
+  const std::string_view rest = source.substr(at);
+  for (const auto& [slip, hint] : kSlips) {
+    if (rest.starts_with(slip)) {
+      throw ErrorAt(source, at, at + slip.size(), "unexpected " + Quoted(slip), std::string(hint));
+    }
+  }
+  for (const auto& [spelling, meaning] : kSymbols) {
+    if (rest.starts_with(spelling)) {
+      return {Token::Type::kSymbol, std::string(meaning), at, at + spelling.size()};
+    }
+  }
+  std::string hint = "put text in quotes";
+  if (rest[0] == '=') hint = "write ==";
+  if (rest[0] == '&' || rest[0] == '|' || rest[0] == ';') hint = "join conditions with and or or";
+  if (rest[0] == ',') hint = "write decimals with a point, and join conditions with and or or";
+  throw ErrorAt(source, at, at + 1, "unexpected character", hint);
+}
+
+}  // namespace
+
+std::vector<Token> Tokenize(std::string_view source) {
+  std::vector<Token> tokens;
+  for (size_t at = 0; at < source.size();) {
+    if (IsBlank(source[at])) {
+      ++at;
+      continue;
+    }
+    Token token = {.type = Token::Type::kWord, .begin = at, .end = at};
+    if (IsQuote(source[at])) {
+      token.type = Token::Type::kString;
+      token.end = ReadQuoted(source, at, token.text);
+      if (token.end == std::string_view::npos) {
+        throw ErrorAt(source, at, source.size(), "this quote is never closed");
+      }
+    } else if (IsWordCharacter(source[at])) {
+      while (token.end < source.size() && IsWordCharacter(source[token.end])) ++token.end;
+      token.text = source.substr(at, token.end - at);
+      const std::string lower = Lower(token.text);
+      if (lower == "and" || lower == "or" || lower == "not" || lower == "has") {
+        token.type = Token::Type::kSymbol;
+        token.text = lower;
+      }
+    } else {
+      token = ReadSymbol(source, at);
+    }
+    at = token.end;
+    tokens.push_back(std::move(token));
+  }
+  tokens.push_back({.begin = source.size(), .end = source.size()});
+  return tokens;
+}
+
+Error ErrorAt(std::string_view source, size_t begin, size_t end, const std::string& message,
+              const std::string& hint) {
+  constexpr size_t kContext = 60;
+  const size_t from = begin > kContext ? begin - kContext : 0;
+  const size_t until = std::min(end, begin + kContext);
+  const std::string before = (from > 0 ? "..." : "") + Printable(source.substr(from, begin - from));
+  const size_t marked = DisplayWidth(Printable(source.substr(begin, until - begin)));
+  const std::string after = Shorten(Printable(source.substr(begin, 4 * kContext)), kContext + 10);
+  return Error(message, hint,
+               "  " + before + after + "\n  " + std::string(DisplayWidth(before), ' ') + "^" +
+                   std::string(std::max<size_t>(marked, 1) - 1, '~'));
+}
+
+std::string_view StripComment(std::string_view line) {
+  for (size_t at = 0; at < line.size();) {
+    if (line[at] == '#') return line.substr(0, at);
+    std::string ignored;
+    at = IsQuote(line[at]) ? ReadQuoted(line, at, ignored) : at + 1;
+  }
+  return line;
+}
+
+}  // namespace lsxpu

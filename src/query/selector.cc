@@ -1,0 +1,160 @@
+#include "query/selector.h"
+
+#include <algorithm>
+#include <set>
+
+#include "model/error.h"
+#include "model/inventory.h"
+#include "model/pci_address.h"
+#include "model/printable.h"
+#include "model/strings.h"
+#include "model/suggest.h"
+#include "query/tf_task.h"
+
+namespace lsxpu {
+namespace {
+
+constexpr Kinds kRuntimeKinds = {v1::DEVICE_TYPE_CUDA, v1::DEVICE_TYPE_ROCM};
+
+Kinds KindsOfTfFilter(const TfName& filter) {
+  if (filter.type == "CPU") return {v1::DEVICE_TYPE_CPU};
+  return filter.type == "GPU" ? Kinds::Gpus() : Kinds::All();
+}
+
+// A device that lacks a name or number may still turn out to have one.
+Truth MightHave(const v1::Device& device) { return And(IsUsable(device), Truth::kUnknown); }
+
+}  // namespace
+
+const std::vector<std::string>& KindWords() {
+  static const std::vector<std::string> kWords = {"cpu", "gpu", "cuda", "rocm", "other"};
+  return kWords;
+}
+
+bool Selector::ReadKind(std::string_view text) {
+  const auto parts = Split(text, ':');
+  const std::string_view word = parts[0];
+  const auto number = parts.size() == 2 ? ParseInteger<uint32_t>(parts[1]) : std::nullopt;
+  if (parts.size() > 1 && !number) return false;
+  number_ = number.value_or(0);
+  form_ = number ? Form::kOrdinal : Form::kType;
+  if (word == "cpu") kinds_ = {v1::DEVICE_TYPE_CPU};
+  if (word == "cuda") kinds_ = {v1::DEVICE_TYPE_CUDA};
+  if (word == "rocm") kinds_ = {v1::DEVICE_TYPE_ROCM};
+  if (word == "other" && !number) kinds_ = {v1::DEVICE_TYPE_OTHER};
+  if (word == "gpu") {
+    kinds_ = Kinds::Gpus();
+    form_ = number ? Form::kGpuIndex : Form::kGpu;
+  }
+  if (word == "nvml" && number) {
+    kinds_ = {v1::DEVICE_TYPE_CUDA};
+    form_ = Form::kNvmlIndex;
+  }
+  return !kinds_.empty();
+}
+
+bool Selector::ReadAddress(std::string_view text) {
+  const auto parts = Split(text, '/');
+  const auto address = PciAddress::Parse(parts[0]);
+  const auto partition = parts.size() == 2 ? ParseInteger<uint32_t>(parts[1]) : std::nullopt;
+  if (!address || (parts.size() > 1 && !partition)) return false;
+  form_ = Form::kAddress;
+  kinds_ = Kinds::Gpus();
+  key_ = address->ToString();
+  if (partition) partition_ = std::to_string(*partition);
+  return true;
+}
+
+std::optional<Selector> Selector::TryParse(std::string_view text) {
+  Selector selector;
+  selector.text_ = text;
+  if (text.starts_with('/')) {
+    const auto filter = TfName::Parse(text);
+    if (!filter) return std::nullopt;
+    selector.form_ = Form::kTfFilter;
+    selector.filter_ = *filter;
+    selector.kinds_ = KindsOfTfFilter(*filter);
+    return selector;
+  }
+  const std::string lower = Lower(text);
+  if (lower.size() > 4 && (lower.starts_with("gpu-") || lower.starts_with("mig-"))) {
+    if (lower.find_first_not_of("0123456789abcdef-", 4) != std::string::npos) return std::nullopt;
+    selector.form_ = Form::kUuid;
+    selector.key_ = lower;
+    selector.kinds_ = lower.starts_with("mig-") ? Kinds{v1::DEVICE_TYPE_CUDA} : kRuntimeKinds;
+    return selector;
+  }
+  if (selector.ReadKind(lower) || selector.ReadAddress(lower)) return selector;
+  return std::nullopt;
+}
+
+Selector Selector::Parse(std::string_view text) {
+  if (text.starts_with('/')) TfName::ParseFilter(text);
+  if (auto selector = TryParse(text)) return *selector;
+  std::string hint =
+      "use cpu, gpu, cuda, rocm, other, cuda:0, a UUID, a PCI address or /device:GPU:0";
+  const std::string_view word = text.substr(0, text.find(':'));
+  if (const auto kind = Nearest(word, KindWords()); kind && *kind != Lower(word)) {
+    hint = "did you mean " + *kind + Printable(text.substr(word.size())) + "?";
+  }
+  if (ParseInteger<uint32_t>(text)) hint = "did you mean gpu:" + std::string(text) + "?";
+  if (TfName::Parse("/" + std::string(text)) && !text.empty()) {
+    hint = "did you mean /" + std::string(text) + "?";
+  }
+  if (text.find_first_of("<>=~ ") != std::string_view::npos)
+    hint = "a condition goes after --where";
+  throw Error("unknown selector " + Quoted(text), hint);
+}
+
+bool Selector::Covers(v1::DeviceType type) const {
+  if (form_ == Form::kGpu) return kRuntimeKinds.Has(type);
+  return form_ == Form::kType && kinds_.Has(type);
+}
+
+std::optional<std::string> Selector::Warning() const {
+  const auto why = filter_.Futility();
+  if (!why) return std::nullopt;
+  return "the filter " + Quoted(text_) + " matches no real device: " + *why;
+}
+
+Truth Selector::Matches(const v1::Device& device) const {
+  if (!kinds_.Has(device.type())) return Truth::kFalse;
+  switch (form_) {
+    case Form::kType:
+      return Truth::kTrue;
+    case Form::kGpu:
+      return TruthOf(IsGpu(device));
+    case Form::kOrdinal:
+      return device.has_ordinal() ? TruthOf(device.ordinal() == number_) : MightHave(device);
+    case Form::kNvmlIndex:
+      return device.has_id() ? TruthOf(device.id() == number_) : MightHave(device);
+    case Form::kUuid:
+      if (device.has_uuid()) return TruthOf(Lower(device.uuid()).starts_with(key_));
+      return IsUsable(device) == Truth::kUnknown ? Truth::kUnknown : Truth::kFalse;
+    case Form::kAddress:
+      return TruthOf(device.pci_bus_id() == key_ &&
+                     (!partition_ || device.partition() == partition_));
+    case Form::kGpuIndex:
+    case Form::kTfFilter:
+      break;
+  }
+  const TfName wanted = form_ == Form::kTfFilter
+                            ? filter_
+                            : TfName{.type = "GPU", .id = static_cast<int32_t>(number_)};
+  if (const auto name = FullTfName(device)) return TruthOf(wanted.IsCompatible(*name));
+  return wanted.IsCompatible({.type = "GPU"}) ? MightHave(device) : Truth::kFalse;
+}
+
+void Selector::RequireUnambiguous(const v1::Host& host) const {
+  if (form_ != Form::kUuid) return;
+  std::set<std::string> uuids;
+  for (const v1::Device& device : host.devices()) {
+    if (Matches(device) == Truth::kTrue) uuids.insert(device.uuid());
+  }
+  if (uuids.size() > 1) {
+    throw Error(Quoted(text_) + " is the start of " + Counted(uuids.size(), "UUID"),
+                "give more of it: " + Printable(*uuids.begin()) + " is one");
+  }
+}
+
+}  // namespace lsxpu

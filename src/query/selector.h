@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lsxpu/v1/inventory.pb.h"
+#include "model/kinds.h"
+#include "model/truth.h"
+#include "query/tf_name.h"
+
+namespace lsxpu {
+
+// cpu, gpu, cuda, rocm, other.
+const std::vector<std::string>& KindWords();
+
+// One SEL of the command line: a kind, an ordinal, a UUID, a PCI address or a TensorFlow filter.
+class Selector {
+ public:
+  static std::optional<Selector> TryParse(std::string_view text);
+  // Throws Error.
+  static Selector Parse(std::string_view text);
+
+  const std::string& text() const { return text_; }
+  // The kinds that could match, and so must be probed.
+  Kinds kinds() const { return kinds_; }
+  // Whether every device of the type matches.
+  bool Covers(v1::DeviceType type) const;
+  std::optional<std::string> Warning() const;
+
+  // Unknown where the device may have the name or number in question.
+  Truth Matches(const v1::Device& device) const;
+  // Throws Error if this is the start of several UUIDs.
+  void RequireUnambiguous(const v1::Host& host) const;
+
+ private:
+  enum class Form { kType, kGpu, kOrdinal, kGpuIndex, kNvmlIndex, kUuid, kAddress, kTfFilter };
+
+  bool ReadKind(std::string_view text);
+  bool ReadAddress(std::string_view text);
+
+  std::string text_;
+  Form form_ = Form::kType;
+  Kinds kinds_;
+  uint32_t number_ = 0;
+  // The lower-case UUID, or the canonical address.
+  std::string key_;
+  std::optional<std::string> partition_;
+  TfName filter_;
+};
+
+}  // namespace lsxpu
