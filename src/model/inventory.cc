@@ -24,6 +24,17 @@ auto OrderOf(const v1::Device& device) {
 
 }  // namespace
 
+void SetCapability(v1::Device& device, int major, int minor) {
+  if (major <= 0 || major > 999 || minor < 0 || minor > 9) return;
+  device.set_compute_capability((major * 10 + minor) / 10.0);
+  device.set_architecture("sm_" + std::to_string(major * 10 + minor));
+}
+
+std::optional<std::string> InstalledVersion(const v1::Device& device, const std::string& key) {
+  const auto found = device.environment().find(key);
+  return found == device.environment().end() ? std::nullopt : std::optional(found->second);
+}
+
 Truth IsUsable(const v1::Device& device) {
   const v1::State state = device.state();
   if (state == v1::STATE_UNKNOWN || state == v1::STATE_UNSPECIFIED || !v1::State_IsValid(state)) {
@@ -80,6 +91,12 @@ const v1::Link* FindLink(const v1::Host& host, const v1::Device& a, const v1::De
     }
   }
   return nullptr;
+}
+
+std::string DescribeLink(const v1::Link& link) {
+  const std::string type = NameOf(link.type());
+  return (type.empty() ? "unknown" : type) +
+         (link.has_count() ? " x" + std::to_string(link.count()) : "");
 }
 
 std::vector<std::string> NamesOf(const Devices& devices) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,11 @@ inline bool IsMigSlice(const v1::Device& device) {
   return device.type() == v1::DEVICE_TYPE_CUDA && device.has_partition();
 }
 
+// Sets compute_capability and architecture, unless the numbers are no capability.
+void SetCapability(v1::Device& device, int major, int minor);
+// One entry of `environment`.
+std::optional<std::string> InstalledVersion(const v1::Device& device, const std::string& key);
+
 Truth IsUsable(const v1::Device& device);
 void SetState(v1::Device& device, v1::State state, v1::Cause cause, const std::string& reason);
 // "usable", or "hidden (CUDA_VISIBLE_DEVICES=1)".
@@ -41,6 +47,13 @@ void SortDevices(v1::Host& host);
 const v1::Device* FindCpu(const v1::Host& host);
 // Null if nothing is known of the way between the two.
 const v1::Link* FindLink(const v1::Host& host, const v1::Device& a, const v1::Device& b);
+// A link of the GPUs' own, as opposed to a way over PCIe.
+inline bool IsFabric(v1::LinkType type) {
+  return type == v1::LINK_TYPE_NVLINK || type == v1::LINK_TYPE_NVSWITCH ||
+         type == v1::LINK_TYPE_XGMI;
+}
+// "nvswitch x18", "host_bridge", or "unknown".
+std::string DescribeLink(const v1::Link& link);
 std::vector<std::string> NamesOf(const Devices& devices);
 
 // The probe gave no answer, as opposed to an unwelcome one.

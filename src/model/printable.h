@@ -7,6 +7,8 @@
 
 namespace lsxpu {
 
+inline constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+
 // Replaces what is not UTF-8 with U+FFFD. Protobuf refuses to parse a string that holds any.
 std::string ValidUtf8(std::string_view bytes);
 

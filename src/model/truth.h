@@ -26,4 +26,9 @@ constexpr Truth TruthOf(v1::Verdict verdict) {
   return verdict == v1::VERDICT_PASS ? Truth::kTrue : Truth::kUnknown;
 }
 
+constexpr v1::Severity SeverityOf(v1::Verdict verdict) {
+  if (verdict == v1::VERDICT_FAIL) return v1::SEVERITY_FAILURE;
+  return verdict == v1::VERDICT_PASS ? v1::SEVERITY_OK : v1::SEVERITY_UNKNOWN;
+}
+
 }  // namespace lsxpu

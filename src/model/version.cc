@@ -27,4 +27,13 @@ std::strong_ordering Version::CompareTo(const Version& wanted) const {
   return std::strong_ordering::equal;
 }
 
+std::optional<std::string> CublasVersionNumber(std::string_view dotted) {
+  const auto version = Version::Parse(dotted);
+  if (!version || version->size() < 3) return std::nullopt;
+  const Version& parts = *version;
+  // The minor number got its second digit with 11.10.
+  const uint64_t major_weight = parts[0] >= 12 || parts[1] >= 10 ? 10000 : 1000;
+  return std::to_string(parts[0] * major_weight + parts[1] * 100 + parts[2]);
+}
+
 }  // namespace lsxpu

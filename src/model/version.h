@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -27,5 +28,8 @@ class Version {
  private:
   std::vector<uint64_t> parts_;
 };
+
+// What cublasGetVersion returns, in decimal: "120902" for 12.9.2.
+std::optional<std::string> CublasVersionNumber(std::string_view dotted);
 
 }  // namespace lsxpu

@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 
+#include "model/inventory.h"
 #include "model/printable.h"
 #include "probe/driver_library.h"
 #include "probe/nvidia_terms.h"

@@ -66,12 +66,6 @@ std::string DescribeCudaError(int error) {
   return fmt::format("{} (CUDA error {})", CudaErrorMeaning(error), error);
 }
 
-void SetCapability(v1::Device& device, int major, int minor) {
-  if (major <= 0 || major > 999 || minor < 0 || minor > 9) return;
-  device.set_compute_capability((major * 10 + minor) / 10.0);
-  device.set_architecture(fmt::format("sm_{}{}", major, minor));
-}
-
 void SetComputeMode(v1::Device& device, int mode) {
   if (mode == nvml::kModeDefault) device.set_compute_mode(v1::COMPUTE_MODE_DEFAULT);
   if (mode == nvml::kModeProhibited) device.set_compute_mode(v1::COMPUTE_MODE_PROHIBITED);

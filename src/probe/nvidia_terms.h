@@ -12,7 +12,6 @@ namespace lsxpu {
 std::string DescribeNvmlError(int error);
 std::string DescribeCudaError(int error);
 
-void SetCapability(v1::Device& device, int major, int minor);
 void SetComputeMode(v1::Device& device, int mode);
 // Ignores text that is no address.
 void SetPciAddress(v1::Device& device, std::string_view text);

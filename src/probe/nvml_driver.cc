@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "model/inventory.h"
 #include "model/printable.h"
 #include "probe/nvidia_terms.h"
 #include "probe/nvml_gpu.h"

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "model/error.h"
+#include "model/inventory.h"
 #include "model/printable.h"
 #include "model/strings.h"
 
@@ -70,6 +71,12 @@ std::optional<TfName> FullTfName(const v1::Device& device) {
   // A device that was read from TensorFlow keeps its name, perhaps a short one, in tf_name, and
   // goes by the completed form.
   return TfName::Parse(device.name().starts_with('/') ? device.name() : device.tf_name());
+}
+
+TfName RequireTfName(const v1::Device& device) {
+  if (auto name = FullTfName(device)) return *name;
+  throw Error(device.name() + " has no TensorFlow name: it is " + DescribeState(device),
+              "select only devices that a runtime numbers");
 }
 
 }  // namespace lsxpu

@@ -23,4 +23,7 @@ void AssignTfNames(const TfName& task, v1::Host& host);
 // With all five parts, if the device has a TensorFlow name.
 std::optional<TfName> FullTfName(const v1::Device& device);
 
+// Throws Error if it has none.
+TfName RequireTfName(const v1::Device& device);
+
 }  // namespace lsxpu

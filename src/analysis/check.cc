@@ -1,0 +1,245 @@
+#include "analysis/check.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "model/inventory.h"
+#include "model/printable.h"
+#include "model/strings.h"
+#include "query/condition.h"
+#include "query/lexer.h"
+#include "query/requirement.h"
+
+namespace lsxpu {
+namespace {
+
+// In the unit of the requirement, and never rounded to look like what was wanted.
+std::string ShowNumber(const Comparison& comparison, double number) {
+  const auto* wanted = std::get_if<double>(&comparison.wanted);
+  const Field* field = comparison.field;
+  if (field == nullptr) return FormatNumber(number);
+  if (field->unit() == v1::FieldInfo::UNIT_UNSPECIFIED) return FormatBare(*field, number);
+  return FormatApart(number, wanted != nullptr ? *wanted : number, field->unit(), comparison.scale);
+}
+
+std::string ShowValue(const Comparison& comparison, const Value& value) {
+  if (IsAbsent(value)) return "unknown";
+  if (const auto* number = std::get_if<double>(&value)) return ShowNumber(comparison, *number);
+  const auto* member = std::get_if<std::string>(&comparison.wanted);
+  if (member != nullptr && std::holds_alternative<List>(value)) {
+    return (comparison.Test(value) == Truth::kTrue ? "" : "no ") + *member;
+  }
+  return FormatBare(*comparison.field, value);
+}
+
+std::string ShowOnDevice(const Comparison& comparison, const v1::Device& device) {
+  const Value value = ValueOf(*comparison.field, device);
+  return IsAbsent(value) && IsKnownToLack(*comparison.field, device) ? "none"
+                                                                     : ShowValue(comparison, value);
+}
+
+// Completes "cuda:1 would count, but ...".
+std::string Obstacle(const v1::Device& device) {
+  if (device.state_cause() == v1::CAUSE_MASKED) return device.state_reason() + " hides it";
+  return "it is " + DescribeState(device);
+}
+
+class Explainer {
+ public:
+  Explainer(const v1::Host& host, bool all, bool with_notes)
+      : host_(host), all_(all), with_notes_(with_notes) {}
+
+  // Describes the parts to which the requirement owes its verdict.
+  void Explain(const Expression& part, bool negated, bool alone) {
+    using Form = Expression::Form;
+    if (part.form == Form::kNot) {
+      Explain(part.children.front(), !negated, alone);
+    } else if (part.form == Form::kAnd || part.form == Form::kOr) {
+      for (const Expression& child : part.children) {
+        const bool passes = EvaluateRequirement(child, host_, all_, negated) == Truth::kTrue;
+        if (passes != with_notes_) Explain(child, negated, false);
+      }
+    } else {
+      const std::string found = Found(part, negated);
+      found_.push_back(alone ? found : found + " for " + part.text);
+    }
+  }
+
+  void WriteTo(v1::CheckResult& result) const {
+    result.set_found(Printable(Join(found_, "; ")));
+    for (const std::string& note : notes_) result.add_notes(Printable(note));
+    if (!hint_.empty()) result.add_notes(hint_);
+  }
+
+ private:
+  void Note(std::string note) {
+    if (std::ranges::find(notes_, note) == notes_.end()) notes_.push_back(std::move(note));
+  }
+
+  std::string Found(const Expression& leaf, bool negated) {
+    using Form = Expression::Form;
+    const Comparison& comparison = leaf.comparison;
+    if (leaf.form == Form::kHost) return ShowValue(comparison, ValueOf(*comparison.field, host_));
+    const Census census(leaf, host_, all_);
+    if (with_notes_) NoteDevices(leaf, census, negated);
+    if (leaf.form == Form::kCount) {
+      Devices counted;
+      for (const Census::Entry& entry : census.entries()) {
+        if (entry.counts() == Truth::kTrue) counted.push_back(entry.device);
+      }
+      const std::string range = ShowRange(comparison, census.Count());
+      return counted.empty() ? range : range + ": " + Join(NamesOf(counted), ", ");
+    }
+    if (census.Any() == Truth::kFalse) return (all_ ? "no " : "no usable ") + leaf.scope->text();
+    if (leaf.form != Form::kSum) return ShowEach(comparison, census);
+    if (with_notes_) NoteDecimalUnit(comparison, census.Sum().low);
+    return ShowRange(comparison, census.Sum());
+  }
+
+  static std::string ShowRange(const Comparison& comparison, Census::Range range) {
+    std::string low = ShowNumber(comparison, range.low);
+    if (range.low == range.high) return low;
+    return std::isinf(range.high) ? "at least " + low
+                                  : low + " to " + ShowNumber(comparison, range.high);
+  }
+
+  // "79.6 GiB on cuda:0, cuda:1; 40 GiB on cuda:2".
+  static std::string ShowEach(const Comparison& comparison, const Census& census) {
+    std::vector<std::pair<std::string, Devices>> groups;
+    for (const Census::Entry& entry : census.entries()) {
+      if (entry.counts() == Truth::kFalse) continue;
+      const std::string shown = ShowOnDevice(comparison, *entry.device);
+      auto group = std::ranges::find(groups, shown, &std::pair<std::string, Devices>::first);
+      if (group == groups.end()) group = groups.insert(group, {shown, {}});
+      group->second.push_back(entry.device);
+    }
+    std::vector<std::string> parts;
+    for (const auto& [shown, devices] : groups)
+      parts.push_back(shown + " on " + Join(NamesOf(devices), ", "));
+    return parts.empty() ? "no device so far" : Join(parts, "; ");
+  }
+
+  void NoteDevices(const Expression& leaf, const Census& census, bool negated) {
+    if (const v1::ProbeReport* probe = census.blind_spot()) {
+      Note("there may be more devices: " + probe->probe() + " probe: " + probe->message());
+    }
+    const Kinds relevant = KindsNeeded(leaf);
+    for (const Census::Entry& entry : census.entries()) {
+      const v1::Device& device = *entry.device;
+      if (!relevant.Has(device.type())) continue;
+      if (entry.selected == Truth::kFalse) {
+        // No one who asks for a large GPU needs to be told that the CPU is none.
+        const bool aside = device.type() == v1::DEVICE_TYPE_CPU && relevant != Kinds{device.type()};
+        if (!leaf.children.empty() && !aside) NoteShortfall(leaf.children.front(), device);
+      } else if (entry.available == Truth::kFalse) {
+        if (device.state() == v1::STATE_UNSUPPORTED && entry.selected != Truth::kTrue) continue;
+        Note(fmt::format("{} {} count, but {}", device.name(),
+                         entry.selected == Truth::kTrue ? "would" : "might", Obstacle(device)));
+      } else if (entry.available == Truth::kUnknown) {
+        Note(device.name() + " may count: its state is " + DescribeState(device));
+      } else if (!leaf.children.empty()) {
+        if (entry.selected != Truth::kUnknown) continue;
+        Note(device.name() + " may count: " + DescribeUnknowns(leaf.children.front(), device));
+      } else {
+        NoteValue(leaf, device, negated);
+      }
+    }
+  }
+
+  void NoteValue(const Expression& leaf, const v1::Device& device, bool negated) {
+    const Field& field = *leaf.comparison.field;
+    const Value value = ValueOf(field, device);
+    if (IsAbsent(value) && !IsKnownToLack(field, device)) {
+      Note(device.name() + ": " + DescribeUnknown(field, device));
+    }
+    const auto* number = std::get_if<double>(&value);
+    if (number != nullptr && leaf.form == Expression::Form::kEach && !negated) {
+      NoteDecimalUnit(leaf.comparison, *number);
+    }
+  }
+
+  void NoteShortfall(const Expression& condition, const v1::Device& device) {
+    std::vector<std::string> facts;
+    for (const Expression* test : DecidingTests(condition, device)) {
+      const Comparison& comparison = test->comparison;
+      if (comparison.field == nullptr) return;
+      facts.push_back(comparison.field->name + " " + ShowOnDevice(comparison, device));
+    }
+    Note(device.name() + " does not count: it has " + Join(facts, " and "));
+    for (const Expression* test : DecidingTests(condition, device)) {
+      const Value value = ValueOf(*test->comparison.field, device);
+      if (const auto* number = std::get_if<double>(&value))
+        NoteDecimalUnit(test->comparison, *number);
+    }
+  }
+
+  // A card that is sold as "80 GB" has 79.6 GiB.
+  void NoteDecimalUnit(const Comparison& comparison, double found) {
+    const Scale* binary = comparison.scale;
+    if (binary == nullptr || !binary->symbol.ends_with("iB")) return;
+    if (comparison.op != Op::kAtLeast && comparison.op != Op::kGreater) return;
+    const Scale* decimal = FindScale(ReplaceAll(binary->symbol, "i", ""));
+    const double wanted = std::get<double>(comparison.wanted);
+    const double amount = wanted / binary->factor;
+    if (decimal == nullptr || found >= wanted || found < amount * decimal->factor) return;
+    hint_ = fmt::format("hint: memory sold as \"{0} {1}\" is often under {0} {2}; write {0}{1}",
+                        FormatNumber(amount), decimal->symbol, binary->symbol);
+  }
+
+  const v1::Host& host_;
+  bool all_;
+  bool with_notes_;
+  std::vector<std::string> found_;
+  std::vector<std::string> notes_;
+  std::string hint_;
+};
+
+}  // namespace
+
+Requirement Requirement::Parse(std::string_view text) {
+  return {Printable(Trim(text)), ParseRequirement(text)};
+}
+
+std::vector<Requirement> ParseRequirementsFile(std::string_view contents, const std::string& name) {
+  if (contents.find('\0') != std::string_view::npos) {
+    throw Error(name + ": the file is not UTF-8 text", "save it as UTF-8");
+  }
+  const std::string text = ReplaceAll(ReplaceAll(contents, "\r\n", "\n"), "\r", "\n");
+  std::vector<Requirement> requirements;
+  size_t number = 0;
+  for (std::string_view line : Split(text, '\n')) {
+    ++number;
+    // Files that were joined have a byte-order mark further down too.
+    ConsumePrefix(line, kByteOrderMark);
+    line = Trim(StripComment(line));
+    if (line.empty()) continue;
+    try {
+      if (ValidUtf8(line) != line)
+        throw Error("the line is not UTF-8 text", "save the file as UTF-8");
+      requirements.push_back(Requirement::Parse(line));
+    } catch (const Error& error) {
+      throw error.In(name + ":" + std::to_string(number));
+    }
+  }
+  if (requirements.empty()) {
+    throw Error(name + ": the file holds no requirement",
+                "write one a line, such as count(gpu) >= 1");
+  }
+  return requirements;
+}
+
+v1::CheckResult Check(const Requirement& requirement, const v1::Host& host, bool all) {
+  const Truth truth = EvaluateRequirement(requirement.expression, host, all);
+  v1::CheckResult result;
+  result.set_host(host.name());
+  result.set_requirement(requirement.text);
+  result.set_verdict(VerdictOf(truth));
+  Explainer explainer(host, all, truth != Truth::kTrue);
+  explainer.Explain(requirement.expression, false, true);
+  explainer.WriteTo(result);
+  return result;
+}
+
+}  // namespace lsxpu

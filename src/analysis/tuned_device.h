@@ -1,0 +1,46 @@
+// Whether autotuning data was made for a given GPU and its libraries.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lsxpu/v1/reports.pb.h"
+
+namespace xla {
+class AutotuneResults;
+class AutotuningLog;
+class AutotuningLogs;
+}  // namespace xla
+
+namespace lsxpu {
+
+// A device as a file records it. Only what is recorded is compared.
+struct TunedDevice {
+  // Both give nothing if no device is identified.
+  static std::optional<TunedDevice> OfLog(const xla::AutotuningLog& log);
+  static std::optional<TunedDevice> OfCacheKey(std::string_view key);
+
+  std::string description;
+  // sm_90 or gfx90a.
+  std::string architecture;
+  std::optional<double> cores;
+  std::optional<double> megahertz;
+  std::optional<double> gigabytes_per_second;
+  std::optional<double> l2_mebibytes;
+  std::optional<std::string> dnn_version;
+  std::optional<std::string> blas_version;
+  // Of a cache. XLA refuses to load any but the current one.
+  std::optional<int> cache_version;
+  unsigned entries = 1;
+};
+
+// Each distinct device of a file, of whose two messages one is empty.
+std::vector<TunedDevice> TunedDevicesOf(const xla::AutotuningLogs& logs,
+                                        const xla::AutotuneResults& cache);
+
+// Passes if one of `tuned` is this GPU. Else names how the nearest differs.
+v1::Coverage CoverageOf(const v1::Device& gpu, const std::vector<TunedDevice>& tuned);
+
+}  // namespace lsxpu
