@@ -1,0 +1,62 @@
+#include "convert/determined.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "model/inventory.h"
+#include "model/strings.h"
+
+namespace lsxpu {
+namespace {
+
+// "<model> x <N> cores", where N counts threads.
+std::string DeterminedCpuBrand(const v1::Device& cpu) {
+  std::vector<std::pair<std::string, uint32_t>> models;
+  for (const v1::CoreKind& kind : cpu.core_kinds()) {
+    const std::string& model = kind.has_model() ? kind.model() : cpu.model();
+    auto known = std::ranges::find(models, model, &std::pair<std::string, uint32_t>::first);
+    if (known == models.end()) known = models.insert(known, {model, 0});
+    known->second += kind.num_threads();
+  }
+  if (models.empty() && cpu.has_num_threads()) models.emplace_back(cpu.model(), cpu.num_threads());
+  std::vector<std::string> parts;
+  for (const auto& [model, threads] : models)
+    parts.push_back(fmt::format("{} x {} cores", model, threads));
+  return parts.empty() || !cpu.has_model() ? cpu.model() : Join(parts, ", ");
+}
+
+// MIG slices count from 0 across all cards. So do cards whose index no driver gave.
+int32_t DeterminedId(const v1::Device& device, const v1::Host& host) {
+  if (device.has_id() && !IsMigSlice(device)) return static_cast<int32_t>(device.id());
+  int32_t position = 0;
+  for (const v1::Device& other : host.devices()) {
+    if (&other == &device) break;
+    if (other.type() == device.type() && IsMigSlice(other) == IsMigSlice(device)) ++position;
+  }
+  return position;
+}
+
+}  // namespace
+
+determined::device::v1::Device ToDetermined(const v1::Device& device, const v1::Host& host) {
+  namespace upstream = determined::device::v1;
+  upstream::Device result;
+  result.set_id(DeterminedId(device, host));
+  result.set_brand(IsMigSlice(device) ? "MIG " + device.partition() : device.model());
+  if (device.type() == v1::DEVICE_TYPE_CPU) {
+    result.set_type(upstream::TYPE_CPU);
+    result.set_brand(DeterminedCpuBrand(device));
+    result.set_uuid(device.vendor_id());
+  } else if (device.type() == v1::DEVICE_TYPE_CUDA) {
+    result.set_type(upstream::TYPE_CUDA);
+    result.set_uuid(device.uuid());
+  } else if (device.type() == v1::DEVICE_TYPE_ROCM) {
+    result.set_type(upstream::TYPE_ROCM);
+    // As rocm-smi writes the unique id.
+    result.set_uuid(ReplaceAll(device.uuid(), "GPU-", "0x"));
+  }
+  return result;
+}
+
+}  // namespace lsxpu
