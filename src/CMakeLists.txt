@@ -1,6 +1,7 @@
 # Adds the library of one folder. Its other arguments are the libraries that it may use.
 function(lsxpu_layer name)
-  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cc)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cc)
+  list(FILTER sources EXCLUDE REGEX "/static/[^/]*$")
   add_library(lsxpu_${name} STATIC ${sources})
   # Most of a file's compile time goes to protobuf's headers, so few large batches build fastest.
   set_target_properties(lsxpu_${name} PROPERTIES UNITY_BUILD_BATCH_SIZE 12)
@@ -16,3 +17,6 @@ if(LSXPU_STATIC)
   target_link_libraries(lsxpu_hwloc INTERFACE lsxpu_no_udev)
 endif()
 lsxpu_layer(query lsxpu_model lsxpu_upstream_proto)
+lsxpu_layer(analysis lsxpu_query)
+lsxpu_layer(convert lsxpu_query)
+lsxpu_layer(io lsxpu_model lsxpu_upstream_proto)

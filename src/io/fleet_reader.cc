@@ -1,0 +1,175 @@
+#include "io/fleet_reader.h"
+
+#include <google/protobuf/arena.h>
+
+#include <algorithm>
+#include <deque>
+#include <filesystem>
+#include <future>
+#include <memory>
+#include <thread>
+#include <unordered_map>
+
+#include "io/host_parser.h"
+#include "io/input.h"
+#include "io/message_reader.h"
+#include "io/snapshot_splitter.h"
+#include "model/error.h"
+#include "model/printable.h"
+
+namespace lsxpu {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Large enough to outweigh starting a thread, and small enough to stay in the cache.
+constexpr size_t kBatchBytes = size_t{256} << 10U;
+constexpr unsigned kMostThreads = 4;
+
+struct SourceFile {
+  std::string name;
+  Format format;
+};
+
+struct HostPlace {
+  std::string ToString() const { return PlaceIn(file->name, file->format, position); }
+
+  const SourceFile* file;
+  size_t position;
+};
+
+struct RawBatch {
+  std::vector<std::pair<const SourceFile*, RawHost>> hosts;
+  size_t bytes = 0;
+};
+
+struct ParsedBatch {
+  std::unique_ptr<google::protobuf::Arena> arena;
+  v1::Snapshot* snapshot = nullptr;
+  std::vector<HostPlace> places;
+  std::optional<std::string> warning;
+};
+
+ParsedBatch ParseBatch(const RawBatch& raw) {
+  google::protobuf::ArenaOptions options;
+  options.max_block_size = size_t{64} << 10U;
+  ParsedBatch batch = {.arena = std::make_unique<google::protobuf::Arena>(options)};
+  batch.snapshot = v1::Snapshot::default_instance().New(batch.arena.get());
+  for (const auto& [file, host] : raw.hosts) {
+    const auto newer = ParseHosts(host, file->format, file->name, *batch.snapshot);
+    if (newer && !batch.warning) batch.warning = NewerWarning(file->name, *newer);
+    batch.places.resize(static_cast<size_t>(batch.snapshot->hosts_size()), {file, host.position});
+  }
+  return batch;
+}
+
+class FleetReader {
+ public:
+  FleetReader(const FleetOptions& options, const std::function<void(v1::Host&)>& visit)
+      : options_(options), visit_(visit) {}
+
+  void Run() {
+    for (const std::string& path : options_.paths) {
+      std::error_code ignored;
+      path != "-" && fs::is_directory(path, ignored) ? ReadFolder(path) : ReadFile(path);
+    }
+    Drain();
+  }
+
+ private:
+  void ReadFolder(const std::string& folder) {
+    std::vector<std::string> paths;
+    std::error_code error;
+    for (fs::recursive_directory_iterator entry(folder, error); !error && entry != fs::end(entry);
+         entry.increment(error)) {
+      std::error_code ignored;
+      if (entry->path().filename().string().starts_with('.')) {
+        entry.disable_recursion_pending();
+      } else if (entry->is_directory(ignored) && !entry->is_symlink(ignored)) {
+        continue;
+      } else if (!entry->is_other(ignored) &&
+                 (options_.format || FormatOfPath(entry->path().string()))) {
+        paths.push_back(entry->path());
+      } else {
+        options_.warn("passed over " + entry->path().string() +
+                      ": not a snapshot, by its name or type");
+      }
+    }
+    if (error) throw Error("cannot read " + Printable(folder) + ": " + error.message());
+    if (paths.empty()) {
+      throw Error(Printable(folder) + ": the folder holds no snapshot",
+                  "name the files .json, .txtpb or .pb, or give --input-format");
+    }
+    std::ranges::sort(paths);
+    for (const std::string& path : paths) ReadFile(path);
+  }
+
+  void ReadFile(const std::string& path) {
+    Input input(path, options_.standard_input);
+    const SourceFile& file =
+        files_.emplace_back(SourceFile{input.name(), input.FormatOr(options_.format)});
+    // Text format is cut at each top-level field, and only parsing shows whether that is a host.
+    const bool parse_to_count = file.format == Format::kTextproto;
+    if (parse_to_count) Drain();
+    const size_t known = places_.size();
+    bool any = false;
+    SplitSnapshots(input, file.format, [&](RawHost host) {
+      any = true;
+      raw_.bytes += host.bytes.size() + sizeof host;
+      raw_.hosts.emplace_back(&file, std::move(host));
+      if (raw_.bytes >= kBatchBytes) Submit(std::launch::async | std::launch::deferred);
+    });
+    if (parse_to_count) {
+      Drain();
+      any = places_.size() > known;
+    }
+    if (!any)
+      throw Error(file.name + (input.offset() == 0 ? ": it is empty" : ": it holds no host"),
+                  kSnapshotHint);
+  }
+
+  void Submit(std::launch policy) {
+    pending_.push_back(
+        std::async(policy, [raw = std::exchange(raw_, {})] { return ParseBatch(raw); }));
+    while (pending_.size() > threads_) Deliver();
+  }
+
+  void Drain() {
+    Submit(std::launch::deferred);
+    while (!pending_.empty()) Deliver();
+  }
+
+  void Deliver() {
+    const ParsedBatch batch = pending_.front().get();
+    pending_.pop_front();
+    if (batch.warning && !std::exchange(warned_, true)) options_.warn(*batch.warning);
+    for (size_t i = 0; i < batch.places.size(); ++i) {
+      v1::Host& host = *batch.snapshot->mutable_hosts(static_cast<int>(i));
+      const auto [first, fresh] = places_.try_emplace(host.name(), batch.places[i]);
+      if (!fresh) {
+        throw Error("the host " + Quoted(host.name()) + " is named twice: in " +
+                        first->second.ToString() + " and in " + batch.places[i].ToString(),
+                    "keep one snapshot of each host; `lsxpu diff` compares two of one");
+      }
+      visit_(host);
+    }
+  }
+
+  const FleetOptions& options_;
+  const std::function<void(v1::Host&)>& visit_;
+  const size_t threads_ = std::clamp(std::thread::hardware_concurrency(), 1U, kMostThreads);
+  std::deque<SourceFile> files_;
+  RawBatch raw_;
+  std::unordered_map<std::string, HostPlace> places_;
+  bool warned_ = false;
+  // Last, so that its threads have ended before the files that they name go.
+  std::deque<std::future<ParsedBatch>> pending_;
+};
+
+}  // namespace
+
+void ReadFleet(const FleetOptions& options, const std::function<void(v1::Host&)>& visit) {
+  FleetReader(options, visit).Run();
+}
+
+}  // namespace lsxpu

@@ -1,0 +1,91 @@
+#include "io/host_parser.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "io/json_reader.h"
+#include "io/message_reader.h"
+#include "model/error.h"
+#include "model/inventory.h"
+#include "model/printable.h"
+
+namespace lsxpu {
+namespace {
+
+void RequireKnownVersion(uint64_t version) {
+  if (version <= kFormatVersion) return;
+  throw Error(fmt::format("the snapshot has format version {}, and this lsxpu reads up to {}",
+                          version, kFormatVersion),
+              "upgrade lsxpu");
+}
+
+void Settle(v1::Host& host) {
+  RequireKnownVersion(host.format_version());
+  if (host.format_version() == 0 || host.name().empty()) {
+    throw Error(std::string("this is no snapshot of a host: it has no ") +
+                    (host.name().empty() ? "name" : "format_version"),
+                kSnapshotHint);
+  }
+  std::vector<std::string_view> names;
+  for (v1::Device& device : *host.mutable_devices()) {
+    if (device.name().empty()) throw Error("a device of " + Quoted(host.name()) + " has no name");
+    names.emplace_back(device.name());
+    if (device.host() != host.name()) device.set_host(host.name());
+    // It follows from the type, so a snapshot that another program wrote may leave it out.
+    const bool has_runtime =
+        device.type() == v1::DEVICE_TYPE_CUDA || device.type() == v1::DEVICE_TYPE_ROCM;
+    if (!device.has_category() && has_runtime) device.set_category(v1::CATEGORY_GPU);
+  }
+  std::ranges::sort(names);
+  if (const auto twin = std::ranges::adjacent_find(names); twin != names.end()) {
+    throw Error(Quoted(host.name()) + " has two devices named " + Quoted(*twin));
+  }
+  // An outcome that is newer than this release must not pass for success.
+  for (v1::ProbeReport& probe : *host.mutable_probes()) {
+    if (probe.outcome() <= v1::OUTCOME_UNSPECIFIED) probe.set_outcome(v1::OUTCOME_FAILED);
+  }
+  SortDevices(host);
+}
+
+std::optional<std::string> ParseJsonHost(const std::string& text, v1::Host& host) {
+  try {
+    return ParseOwnJson(text, host);
+  } catch (const Error&) {
+    // A newer format may have changed the very field that did not parse.
+    const auto tree = nlohmann::json::parse(text, nullptr, false);
+    for (const char* key : {"format_version", "formatVersion"}) {
+      if (tree.contains(key) && tree[key].is_number_unsigned())
+        RequireKnownVersion(tree[key].get<uint64_t>());
+    }
+    throw;
+  }
+}
+
+}  // namespace
+
+std::optional<std::string> ParseHosts(const RawHost& raw, Format format, const std::string& file,
+                                      v1::Snapshot& snapshot) {
+  const int first = snapshot.hosts_size();
+  std::optional<std::string> newer;
+  if (format == Format::kTextproto) {
+    // Beside an empty host, a field of a newer writer does not look like another message.
+    v1::Snapshot part;
+    newer = ParseMessage("hosts {} " + raw.bytes, format, {file, raw.position}, part);
+    part.mutable_hosts()->DeleteSubrange(0, 1);
+    snapshot.MergeFrom(part);
+  }
+  try {
+    if (IsJson(format)) newer = ParseJsonHost(raw.bytes, *snapshot.add_hosts());
+    if (IsBinary(format) && !snapshot.add_hosts()->ParseFromString(raw.bytes)) {
+      throw Error("this is no snapshot of a host, or a damaged one", kSnapshotHint);
+    }
+    for (int i = first; i < snapshot.hosts_size(); ++i) Settle(*snapshot.mutable_hosts(i));
+  } catch (const Error& error) {
+    throw error.In(PlaceIn(file, format, raw.position));
+  }
+  return newer;
+}
+
+}  // namespace lsxpu

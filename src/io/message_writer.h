@@ -1,0 +1,42 @@
+#pragma once
+
+#include <google/protobuf/message.h>
+
+#include <string>
+
+#include "io/format.h"
+
+namespace lsxpu {
+
+// One whole message. Any format that is neither JSON nor binary gives text format.
+std::string Encode(const google::protobuf::Message& message, Format format);
+
+// Writes a message whose field 1 is a long list, row by row, without holding the list. jsonl, csv
+// and delimited give only the rows.
+class ReportWriter {
+ public:
+  struct Layout {
+    Format format;
+    // For csv.
+    bool header = true;
+    // For json.
+    bool one_line = false;
+  };
+
+  ReportWriter(const google::protobuf::Descriptor& report, Layout layout, Sink sink);
+
+  void Add(const google::protobuf::Message& row);
+  // `rest` is the report without its rows.
+  void Finish(const google::protobuf::Message& rest);
+
+ private:
+  void Open();
+
+  const google::protobuf::FieldDescriptor& rows_;
+  Layout layout_;
+  Sink sink_;
+  size_t count_ = 0;
+  std::string text_;
+};
+
+}  // namespace lsxpu

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "model/file_descriptor.h"
+
+namespace lsxpu {
+
+// Replaces a file all at once or not at all: a reader never sees half a snapshot, and a failure
+// leaves the old one. Every method throws Error on failure.
+class OutputFile {
+ public:
+  explicit OutputFile(const std::string& path);
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+  ~OutputFile();
+
+  void Write(std::string_view bytes);
+  void Commit();
+
+ private:
+  [[noreturn]] void Fail() const;
+
+  std::string path_;
+  // Empty where the target is a device or a pipe, which is written in place.
+  std::string temporary_;
+  FileDescriptor fd_;
+};
+
+}  // namespace lsxpu

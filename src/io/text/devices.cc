@@ -1,0 +1,140 @@
+#include "io/text/devices.h"
+
+#include <algorithm>
+
+#include "model/inventory.h"
+#include "model/printable.h"
+#include "model/strings.h"
+#include "model/value.h"
+
+namespace lsxpu {
+namespace {
+
+Tone ToneOfState(v1::State state) {
+  if (state == v1::STATE_USABLE) return Tone::kGood;
+  if (state == v1::STATE_BROKEN || state == v1::STATE_NO_DRIVER) return Tone::kBad;
+  return state == v1::STATE_DENIED || state == v1::STATE_UNKNOWN ? Tone::kCaution : Tone::kFaint;
+}
+
+std::vector<Table::Column> TableColumns(const Columns& fields, bool standard) {
+  const std::vector<std::string> expendable = {"num_cores", "architecture", "id", "numa_node"};
+  std::vector<Table::Column> columns;
+  for (const Field* field : fields) {
+    Table::Column column = {field->Heading(), field->type == FieldType::kNumber};
+    if (field->name == "model") column.least_width = 18;
+    const auto rank = std::ranges::find(expendable, field->name);
+    if (standard && rank != expendable.end())
+      column.expendability = static_cast<int>(rank - expendable.begin()) + 1;
+    columns.push_back(std::move(column));
+  }
+  return columns;
+}
+
+std::string PropertyText(const Field& field, const Value& value, const v1::Device& device) {
+  if (!IsAbsent(value)) return FormatHuman(field, value);
+  // These two are known only if the cgroups could be read.
+  const bool looked =
+      field.kinds.Has(device.type()) && device.has_usable_cpus() && device.has_usable_memory();
+  return looked ? field.info->absent_note() : "";
+}
+
+}  // namespace
+
+DeviceTable::DeviceTable(Columns columns, bool standard, TextStyle style)
+    : columns_(std::move(columns)),
+      standard_(standard),
+      style_(style),
+      full_(TableColumns(columns_, standard)),
+      brief_(TableColumns(columns_, standard)) {}
+
+std::vector<Table::Cell> DeviceTable::Cells(const v1::Device& device, bool with_reason) const {
+  std::vector<Table::Cell> cells;
+  for (const Field* field : columns_) {
+    cells.push_back({FormatHuman(*field, ValueOf(*field, device))});
+    if (field->name != "state") continue;
+    cells.back().tone = ToneOfState(device.state());
+    if (with_reason) cells.back().text = DescribeState(device);
+  }
+  return cells;
+}
+
+std::string DeviceTable::Add(const v1::Device& device) {
+  constexpr size_t kMostRowsHeld = 4096;
+  full_.Add(Cells(device, standard_));
+  if (standard_ && style_.width > 0) {
+    brief_.Add(Cells(device, false));
+    if (device.has_state_reason()) {
+      const std::string name =
+          columns_[0]->name == "host" ? device.host() + " " + device.name() : device.name();
+      if (!names_by_reason_.empty() && names_by_reason_.back().second == device.state_reason()) {
+        names_by_reason_.back().first += ", " + name;
+      } else {
+        names_by_reason_.emplace_back(name, device.state_reason());
+      }
+    }
+  }
+  return full_.size() < kMostRowsHeld ? "" : Flush();
+}
+
+std::string DeviceTable::Flush() {
+  const bool fits = !standard_ || full_.Fits(style_);
+  const std::string full = full_.Flush(style_);
+  std::string brief = brief_.Flush(style_);
+  if (!names_by_reason_.empty()) brief += "\n";
+  for (const auto& [names, reason] : names_by_reason_)
+    brief += style_.Wrap("", 0, Join({names, reason}, ": "), 2);
+  names_by_reason_.clear();
+  return fits ? full : brief;
+}
+
+std::string PropertiesText(const v1::Device& device, const Columns& fields, bool with_host,
+                           const TextStyle& style) {
+  constexpr size_t kIndent = 4;
+  // Longer names push their value to the right, not every other value with it.
+  const size_t name_width = style.width > 0 && style.width < 60 ? 16 : 26;
+  const std::string title = Printable((with_host ? device.host() + " " : "") + device.name());
+  std::string text = device.has_model() ? style.Wrap(style.Paint(title, Tone::kBold) + "  ",
+                                                     DisplayWidth(title) + 2, device.model(), 2)
+                                        : style.Paint(title, Tone::kBold) + "\n";
+  std::string_view topic;
+  for (const Field* field : fields) {
+    const Value value = ValueOf(*field, device);
+    const std::string shown = PropertyText(*field, value, device);
+    if (shown.empty()) continue;
+    if (topic != field->info->topic()) {
+      topic = field->info->topic();
+      text += "  " + style.Paint(topic, Tone::kBold) + "\n";
+    }
+    // Phrases get a line each.
+    const auto* list = std::get_if<List>(&value);
+    std::string lead = std::string(kIndent, ' ') + PadRight(field->name + "  ", name_width);
+    for (const std::string& line :
+         list != nullptr && Contains(list->front(), " ") ? *list : List{shown}) {
+      text += style.Wrap(lead, lead.size(), line, kIndent + name_width);
+      lead.assign(lead.size(), ' ');
+    }
+  }
+  return text;
+}
+
+std::string FieldsText(const v1::FieldList& fields, const TextStyle& style) {
+  Table table({{"FIELD"}, {"TYPE"}, {"UNIT"}, {"KINDS"}, {"CLASS"}, {"MEANING"}});
+  std::string stacked;
+  for (const v1::FieldDescription& field : fields.fields()) {
+    const std::string name = field.name() + (field.has_alias() ? " (" + field.alias() + ")" : "");
+    const bool all = static_cast<size_t>(field.kinds_size()) == kDeviceTypes.size();
+    const std::string kinds = all ? "all" : Join({field.kinds().begin(), field.kinds().end()}, ",");
+    std::string help = field.help();
+    if (!field.values().empty())
+      help += ": " + Join({field.values().begin(), field.values().end()}, ", ");
+    table.Add({{name}, {field.type()}, {field.unit()}, {kinds}, {field.class_()}, {help}});
+    List traits = {field.type(), field.unit(), kinds, field.class_()};
+    std::erase(traits, "");
+    stacked +=
+        style.Wrap(style.Paint(name, Tone::kBold) + "  ", name.size() + 2, Join(traits, "; "), 4);
+    stacked += style.Indent(4, help);
+  }
+  return table.Fits(style) ? table.Flush(style) : stacked;
+}
+
+}  // namespace lsxpu

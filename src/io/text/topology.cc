@@ -1,0 +1,129 @@
+#include "io/text/topology.h"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <set>
+
+#include "io/cards.h"
+#include "io/text/table.h"
+#include "model/inventory.h"
+#include "model/strings.h"
+#include "model/units.h"
+
+namespace lsxpu {
+namespace {
+
+// By LinkType. The PCIe codes are those of nvidia-smi.
+constexpr auto kLinkCodes = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"?", "not known"},
+    {"CARD", "on the same card"},
+    {"NV", "that many NVLink links"},
+    {"NVS", "that many NVLink links, through NVSwitch"},
+    {"XGMI", "AMD's Infinity Fabric"},
+    {"PIX", "one PCIe switch"},
+    {"PXB", "several PCIe switches"},
+    {"PHB", "one PCIe host bridge"},
+    {"NODE", "the host bridges of one NUMA node"},
+    {"SYS", "the interconnect between NUMA nodes"},
+});
+
+// Notes in `used` what the legend must explain.
+std::string LinkCode(v1::LinkType type, std::set<size_t>& used) {
+  const size_t index = static_cast<size_t>(type) < kLinkCodes.size() ? type : 0;
+  used.insert(index);
+  return std::string(kLinkCodes.at(index).first);
+}
+
+std::string MatrixText(const Cards& cards, std::set<size_t>& used, const TextStyle& style) {
+  const size_t count = cards.all().size();
+  std::vector<Table::Column> columns = {{""}};
+  for (size_t i = 0; i < count; ++i) columns.push_back({fmt::format("G{}", i)});
+  Table table(columns);
+  for (size_t row = 0; row < count; ++row) {
+    std::vector<Table::Cell> cells = {{fmt::format("G{}", row), Tone::kBold}};
+    for (size_t column = 0; column < count; ++column) {
+      const v1::Link& link = cards.Between(row, column);
+      const std::string links = link.has_count() ? std::to_string(link.count()) : "";
+      cells.push_back({row == column ? "-" : LinkCode(link.type(), used) + links,
+                       IsFabric(link.type()) ? Tone::kGood : Tone::kPlain});
+    }
+    table.Add(std::move(cells));
+  }
+  return table.Flush(style);
+}
+
+std::string NeighboursText(const Cards& cards, std::set<size_t>& used, const TextStyle& style) {
+  Table table({{"GPU"},
+               {"NAME"},
+               {"MODEL", false, 14, 1},
+               {"PCI", false, 0, 2},
+               {"NUMA", true},
+               {"CPUS"},
+               {"RDMA"}});
+  for (const Cards::Card& card : cards.all()) {
+    const auto& gpu = *card.first;
+    const std::string distance =
+        gpu.has_rdma_link() ? " (" + LinkCode(gpu.rdma_link(), used) + ")" : "";
+    table.Add({{fmt::format("G{}", table.size()), Tone::kBold},
+               {card.label},
+               {gpu.model() +
+                (card.partitions > 1 ? " in " + Counted(card.partitions, "partition") : "")},
+               {gpu.pci_bus_id()},
+               {gpu.has_numa_node() ? std::to_string(gpu.numa_node()) : ""},
+               {gpu.local_cpus()},
+               {gpu.rdma_device() + distance}});
+  }
+  return table.Flush(style);
+}
+
+std::string IslandsText(const Cards& cards, const TextStyle& style) {
+  std::string text;
+  for (const auto& [number, members] : cards.Islands()) {
+    std::vector<std::string> labels;
+    bool xgmi = false;
+    for (const size_t member : members) {
+      labels.push_back(cards.all()[member].label);
+      xgmi = xgmi || cards.Between(members[0], member).type() == v1::LINK_TYPE_XGMI;
+    }
+    text += style.Wrap("", 0,
+                       fmt::format("{} {}, {}: {}", xgmi ? "xGMI hive" : "NVLink island", number,
+                                   Counted(labels.size(), "GPU"), Join(labels, " ")),
+                       2);
+  }
+  return text;
+}
+
+std::string NodesText(const v1::HostTopology& topology, const TextStyle& style) {
+  Table table({{"NODE", true}, {"MEMORY", true}, {"CPUS"}});
+  for (const v1::NumaNode& node : topology.numa_nodes()) {
+    std::string cpus = node.has_cpus() && node.cpus().empty() ? "none" : node.cpus();
+    if (node.has_gpu()) cpus += " (memory of the GPU at " + node.gpu() + ")";
+    const auto size = static_cast<double>(node.memory_size());
+    table.Add({{std::to_string(node.id())},
+               {node.has_memory_size() ? FormatQuantity(size, v1::FieldInfo::BYTES) : ""},
+               {cpus}});
+  }
+  return table.size() > 0 ? table.Flush(style) : "";
+}
+
+}  // namespace
+
+std::string TopologyText(const v1::HostTopology& topology, const TextStyle& style) {
+  const Cards cards(topology);
+  std::set<size_t> used;
+  std::vector<std::string> blocks;
+  if (!cards.all().empty()) blocks.push_back(NeighboursText(cards, used, style));
+  if (cards.all().size() > 1) blocks.push_back(MatrixText(cards, used, style));
+  std::string& legend = blocks.emplace_back();
+  for (const size_t index : used) {
+    legend +=
+        style.Wrap(PadRight(kLinkCodes.at(index).first, 6), 6, kLinkCodes.at(index).second, 6);
+  }
+  blocks.push_back(IslandsText(cards, style));
+  blocks.push_back(NodesText(topology, style));
+  std::erase(blocks, "");
+  return blocks.empty() ? "no GPU and no NUMA node is known\n" : Join(blocks, "\n");
+}
+
+}  // namespace lsxpu
