@@ -1,0 +1,49 @@
+#include "analysis/check.h"
+
+#include <unistd.h>
+
+#include "commands/commands.h"
+#include "io/input.h"
+#include "query/requirement.h"
+#include "verdict_writer.h"
+
+namespace lsxpu {
+namespace {
+
+std::vector<Requirement> ReadRequirements(const Options& options) {
+  constexpr size_t kLargestFile = size_t{1} << 20U;
+  std::vector<Requirement> requirements;
+  for (const std::string& text : options.arguments)
+    requirements.push_back(Requirement::Parse(text));
+  for (const std::string& path : options.files) {
+    Input input(path, STDIN_FILENO);
+    std::ranges::move(ParseRequirementsFile(input.TakeAll(kLargestFile), input.name()),
+                      std::back_inserter(requirements));
+  }
+  if (requirements.empty())
+    throw Error("no requirement is given", "write one like 'count(gpu) >= 1', or use --file");
+  return requirements;
+}
+
+}  // namespace
+
+Truth RunCheck(const Options& options, Console& console) {
+  Source source(options, console);
+  const std::vector<Requirement> requirements = ReadRequirements(options);
+  Kinds kinds;
+  for (const Requirement& requirement : requirements) kinds |= KindsNeeded(requirement.expression);
+
+  VerdictWriter<v1::CheckReport> writer("lsxpu check", options, source, console);
+  source.ForEachHost(kinds, [&](const v1::Host& host) {
+    std::vector<v1::CheckResult> results;
+    Truth verdict = Truth::kTrue;
+    for (const Requirement& requirement : requirements) {
+      verdict = And(verdict,
+                    TruthOf(results.emplace_back(Check(requirement, host, options.all)).verdict()));
+    }
+    writer.Add(host, results, verdict);
+  });
+  return writer.Finish();
+}
+
+}  // namespace lsxpu

@@ -1,0 +1,35 @@
+#include "analysis/outliers.h"
+
+#include "commands/commands.h"
+#include "io/text/drift.h"
+#include "model/inventory.h"
+#include "source.h"
+
+namespace lsxpu {
+
+Truth RunOutliers(const Options& options, Console& console) {
+  Source source(options, console);
+  ReportWriter writer = console.WriterFor(*v1::OutliersReport::descriptor(), options);
+  Outliers outliers;
+  Truth alike = Truth::kTrue;
+  source.ForEachHost(Kinds::All(), [&](const v1::Host& host) {
+    outliers.Add(host);
+    if (HasFailedProbe(host, Kinds::All())) alike = Truth::kUnknown;
+  });
+  if (!source.fleet()) console.Warn("one host has no outliers; --from takes a fleet of snapshots");
+  const std::vector<v1::HostGroup> groups = outliers.Groups();
+  if (groups.size() > 1) alike = Truth::kFalse;
+
+  if (options.format.value_or(Format::kText) == Format::kText) {
+    console.Write(GroupsText(groups, Console::Style(options)));
+    return alike;
+  }
+  for (const v1::HostGroup& group : groups) writer.Add(group);
+  v1::OutliersReport rest;
+  rest.set_verdict(VerdictOf(alike));
+  *rest.mutable_problems() = source.problems();
+  writer.Finish(rest);
+  return alike;
+}
+
+}  // namespace lsxpu

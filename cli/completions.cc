@@ -1,0 +1,285 @@
+// Each script is two tables, made from the commands and the fields, and a short fixed part. The
+// first table maps "COMMAND PLACE" to an offer, PLACE being a flag, "flags", "first" or "rest". An
+// offer is a list of words, or one word such as "@files" that names a set.
+#include "completions.h"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <map>
+
+#include "command_table.h"
+#include "model/catalogue.h"
+#include "model/strings.h"
+#include "query/selector.h"
+
+namespace lsxpu {
+namespace {
+
+using WordList = std::vector<std::string>;
+
+std::string OfferText(Offer offer, const WordList& words) {
+  constexpr std::array<std::string_view, 9> kSets = {
+      "@nothing", "", "", "@files", "@folders", "@columns", "@conditions", "@terms", "@selectors"};
+  return words.empty() ? std::string(kSets.at(static_cast<size_t>(offer))) : Join(words, " ");
+}
+
+// Each offer, with the places that make it. "*" stands for any command.
+std::map<std::string, WordList> OfferTable() {
+  std::map<std::string, WordList> table;
+  for (const Flag& flag : Flags()) {
+    if (flag.value.empty() || flag.offer == Offer::kFormats) continue;
+    for (const std::string_view name : {flag.name, flag.short_name}) {
+      if (!name.empty())
+        table[OfferText(flag.offer, flag.words)].push_back(fmt::format("* {}", name));
+    }
+  }
+  WordList subcommands;
+  for (const Command& command : Commands()) {
+    WordList flags;
+    for (const Flag* flag : command.OwnFlags()) flags.emplace_back(flag->name);
+    const auto add = [&](const std::string& offer, std::string_view place) {
+      table[offer].push_back(fmt::format("{} {}", command.name, place));
+    };
+    add(Join(flags, " "), "flags");
+    add(OfferText(command.first, command.first_words), "first");
+    add(OfferText(command.rest, {}), "rest");
+    if (!command.formats.empty()) add(Join(FormatNames(command.formats), " "), "--format");
+    if (Contains(command.name, " ")) subcommands.emplace_back(Words(command.name).back());
+  }
+  table[Join(subcommands, " ")].emplace_back("autotune first");
+  return table;
+}
+
+std::string Terms() {
+  WordList terms;
+  for (const Field& field : Catalogue::OfHost().fields()) terms.push_back("host." + field.name);
+  for (const Field& field : Catalogue::OfDevice().fields()) {
+    WordList owners = KindNames(field.kinds & ~Kinds{v1::DEVICE_TYPE_OTHER});
+    if (field.kinds.Meets(Kinds::Gpus())) owners.emplace_back("gpu");
+    for (const std::string& owner : owners) terms.push_back(owner + "." + field.name);
+  }
+  return Join(terms, " ");
+}
+
+// The table as the arms of a switch. `arm` takes the patterns and the offer.
+std::string Arms(std::string_view arm, std::string_view separator, std::string_view any_command) {
+  std::string text;
+  for (const auto& [offer, places] : OfferTable()) {
+    WordList patterns;
+    for (const std::string& place : places)
+      patterns.push_back(ReplaceAll("'" + place + "'", "'*", any_command));
+    text += fmt::format(fmt::runtime(std::string(arm)), Join(patterns, separator), offer);
+  }
+  return text;
+}
+
+std::string Fill(std::string_view script, const std::string& arms) {
+  const std::map<std::string, std::string> values = {
+      {"%ARMS%", arms},
+      {"%COMMANDS%", Join(CommandWords(), " ")},
+      {"%KINDS%", Join(KindWords(), " ")},
+      {"%FIELDS%", Join(Catalogue::OfDevice().Names(), " ")},
+      {"%TERMS%", Terms()}};
+  std::string text(script);
+  for (const auto& [mark, value] : values) text = ReplaceAll(text, mark, value);
+  return text;
+}
+
+// bash and zsh share this part. It takes the program and the words before the cursor.
+constexpr std::string_view kPosixTables = R"sh(
+_lsxpu_offer() {
+  case "$1 $2" in
+%ARMS%  esac
+}
+
+_lsxpu_candidates() {
+  local program=$1 current=$2 command='' place=first flag='' word offer
+  shift 2
+  for word; do
+    if [[ -n $flag ]]; then
+      flag=''
+    elif [[ $word == -- ]]; then
+      echo @program
+      return
+    elif [[ $word == -* ]]; then
+      if [[ -n $(_lsxpu_offer "${command:-list}" "$word") ]]; then flag=$word; fi
+    elif [[ -z $command && -n $(_lsxpu_offer "$word" first) || $command == autotune ]]; then
+      command=${command:+$command }$word
+    else
+      command=${command:-list} place=rest
+    fi
+  done
+  if [[ $current == -* ]]; then place=flags; fi
+  offer=$(_lsxpu_offer "${command:-list}" "${flag:-$place}")
+  if [[ -z $command && -z $flag && $place == first ]]; then echo '%COMMANDS%'; fi
+  case $offer in
+    @nothing) ;;
+    @columns) echo '%FIELDS%' ;;
+    @conditions) echo '%KINDS% %FIELDS%' ;;
+    @terms) echo '%TERMS%' ;;
+    @selectors)
+      echo '%KINDS%'
+      "$program" list --columns name --no-header --timeout 2s 2>/dev/null
+      ;;
+    *) echo "$offer" ;;
+  esac
+}
+)sh";
+
+constexpr std::string_view kBashMain = R"sh(
+_lsxpu() {
+  # Split here, since bash would also break cuda:0 at its colon.
+  local line=${COMP_LINE:0:COMP_POINT} words current candidates lead=''
+  read -ra words <<<"$line"
+  if [[ $line == *[[:space:]] ]]; then words+=(''); fi
+  current=${words[-1]}
+  unset 'words[-1]'
+  if [[ $current == --*=* ]]; then
+    words+=("${current%%=*}")
+    current=${current#*=}
+  fi
+  current=${current#[\'\"]}
+  candidates=$(_lsxpu_candidates "${words[0]}" "$current" "${words[@]:1}")
+  COMPREPLY=()
+  case $candidates in
+    @files) compopt -o default ;;
+    @folders) compopt -o dirnames ;;
+    @program)
+      compopt -o default
+      if [[ ${words[-1]} == -- ]]; then mapfile -t COMPREPLY < <(compgen -c -- "$current"); fi
+      ;;
+    *)
+      if [[ $current =~ ^.*[,+\(] ]]; then lead=${BASH_REMATCH[0]}; fi
+      mapfile -t COMPREPLY < <(compgen -P "$lead" -W "$candidates" -- "${current#"$lead"}")
+      if [[ $current == *:* && $COMP_WORDBREAKS == *:* ]]; then
+        COMPREPLY=("${COMPREPLY[@]#"${current%:*}:"}")
+      fi
+      ;;
+  esac
+}
+
+complete -F _lsxpu lsxpu
+)sh";
+
+constexpr std::string_view kZshMain = R"sh(
+_lsxpu() {
+  local -a before=("${(@Q)words[2,CURRENT-1]}")
+  if [[ $PREFIX == --*=* ]]; then
+    before+=("${PREFIX%%=*}")
+    compset -P 1 '*='
+  fi
+  local candidates=$(_lsxpu_candidates "${words[1]}" "$PREFIX" "${before[@]}")
+  case $candidates in
+    @files) _files ;;
+    @folders) _files -/ ;;
+    @program)
+      local dashes=${words[(i)--]}
+      shift dashes words
+      (( CURRENT -= dashes ))
+      _normal
+      ;;
+    *)
+      compset -P '*[,+\(]'
+      compadd -- ${=candidates}
+      ;;
+  esac
+}
+
+# Loaded from fpath, this file is the function's body. Sourced, it must register itself.
+if [[ $funcstack[1] == _lsxpu ]]; then _lsxpu "$@"; else compdef _lsxpu lsxpu; fi
+)sh";
+
+constexpr std::string_view kFishScript = R"sh(
+function __lsxpu_offer
+    switch "$argv[1] $argv[2]"
+%ARMS%    end
+end
+
+function __lsxpu_complete
+    set -l words (commandline -opc)
+    set -l current (commandline -ct)
+    set -l command
+    set -l place first
+    set -l flag
+    set -l lead ''
+    if string match -q -- '--*=*' $current
+        set -a words (string split -m1 -f1 -- = $current)
+        set lead $words[-1]=
+        set current (string split -m1 -f2 -- = $current)
+    end
+    for word in $words[2..]
+        set -l shown "$command"
+        test -n "$command"; or set shown list
+        if set -q flag[1]
+            set flag
+        else if test "$word" = --
+            test "$words[-1]" = --; and __fish_complete_command; or __fish_complete_path $current
+            return
+        else if string match -q -- '-*' $word
+            count (__lsxpu_offer "$shown" $word) >/dev/null; and set flag $word
+        else if test "$command" = autotune
+            set -a command $word
+        else if test -z "$command"; and count (__lsxpu_offer $word first) >/dev/null
+            set command $word
+        else
+            set command $shown
+            set place rest
+        end
+    end
+    string match -q -- '-*' $current; and set place flags
+    set -q flag[1]; and set place $flag
+    set -l candidates
+    if test -z "$command"
+        test $place = first; and set candidates %COMMANDS%
+        set command list
+    end
+    set -l offer (__lsxpu_offer "$command" $place)
+    switch "$offer"
+        case @nothing
+        case @files
+            set candidates (__fish_complete_path $current)
+        case @folders
+            set candidates (__fish_complete_directories $current)
+        case @columns
+            set lead $lead(string match -r -- '^.*[,+]' $current; or echo)
+            set candidates %FIELDS%
+        case @conditions
+            set candidates %KINDS% %FIELDS%
+        case @terms
+            set candidates %TERMS%
+        case @selectors
+            set -a candidates %KINDS% ($words[1] list --columns name --no-header --timeout 2s 2>/dev/null)
+        case '*'
+            set candidates (string split ' ' -- $offer)
+    end
+    printf '%s\n' $lead$candidates
+end
+
+complete -c lsxpu -f -a '(__lsxpu_complete)'
+)sh";
+
+std::string PosixTables() {
+  return Fill(kPosixTables, Arms("    {}) echo '{}' ;;\n", " | ", "*'"));
+}
+
+std::string Notice(std::string_view shell) {
+  return fmt::format("# Made by `lsxpu generate {}`. Do not edit.\n", shell);
+}
+
+}  // namespace
+
+std::string BashCompletion() {
+  return "# shellcheck shell=bash\n" + Notice("bash") + PosixTables() + std::string(kBashMain);
+}
+
+std::string ZshCompletion() {
+  return "#compdef lsxpu\n" + Notice("zsh") + PosixTables() + std::string(kZshMain);
+}
+
+std::string FishCompletion() {
+  return Notice("fish") +
+         Fill(kFishScript, Arms("        case {}\n            printf '%s\\n' '{}'\n", " ", "'*"));
+}
+
+}  // namespace lsxpu

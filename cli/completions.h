@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string>
+
+namespace lsxpu {
+
+std::string BashCompletion();
+std::string ZshCompletion();
+std::string FishCompletion();
+
+}  // namespace lsxpu

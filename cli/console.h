@@ -1,0 +1,48 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include "io/message_writer.h"
+#include "io/text/style.h"
+#include "model/error.h"
+#include "options.h"
+
+namespace lsxpu {
+
+// The standard streams. Stdout carries data, and everything else goes to stderr.
+class Console {
+ public:
+  // Buffered, so an early error leaves stdout empty. Both throw Error if the write fails, and end
+  // the process quietly at a closed pipe.
+  void Write(std::string_view bytes);
+  void Flush();
+
+  // Throws Error for a binary format on a terminal.
+  Sink SinkFor(Format format);
+  ReportWriter WriterFor(const google::protobuf::Descriptor& report, const Options& options);
+  static TextStyle Style(const Options& options);
+
+  // After a screenful, warnings are only counted.
+  void Warn(const std::string& message);
+  // Why the answer is no, or is not known.
+  void Note(const std::string& message);
+  void Report(const Error& error);
+  // On a terminal, once a second has passed.
+  void ShowProgress(size_t hosts);
+  void Finish();
+
+ private:
+  void Say(std::string_view label, const std::string& message);
+  void ClearProgress();
+
+  std::string pending_;
+  size_t warnings_ = 0;
+  bool progress_shown_ = false;
+  std::chrono::steady_clock::time_point next_progress_ =
+      std::chrono::steady_clock::now() + std::chrono::seconds(1);
+};
+
+}  // namespace lsxpu

@@ -1,0 +1,35 @@
+// The output of list, props and filter.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "console.h"
+#include "model/inventory.h"
+#include "options.h"
+#include "source.h"
+
+namespace lsxpu {
+
+class DeviceWriter {
+ public:
+  DeviceWriter() = default;
+  DeviceWriter(const DeviceWriter&) = delete;
+  DeviceWriter& operator=(const DeviceWriter&) = delete;
+  virtual ~DeviceWriter() = default;
+
+  virtual void Add(const v1::Host& host, const Devices& devices) = 0;
+  virtual void Finish() = 0;
+};
+
+// Our own record. With `detailed`, text and CSV show every field, and not a summary.
+std::unique_ptr<DeviceWriter> MakeRecordWriter(const Options& options, bool detailed,
+                                               const Source& source, Console& console);
+
+// The upstream message that --as names.
+std::unique_ptr<DeviceWriter> MakeUpstreamWriter(const Options& options, const Source& source,
+                                                 Console& console);
+const std::vector<std::string>& UpstreamMessageNames();
+
+}  // namespace lsxpu

@@ -1,0 +1,78 @@
+#include "flags.h"
+
+#include <fmt/format.h>
+
+#include "device_writer.h"
+#include "io/autotune_file.h"
+
+namespace lsxpu {
+
+std::string Flag::Usage() const {
+  return fmt::format("{}{}{}{}{}", short_name, short_name.empty() ? "" : ", ", name,
+                     value.empty() ? "" : " ", value);
+}
+
+const std::vector<Flag>& Flags() {
+  static const std::vector<Flag> kFlags = {
+      {"--where", "EXPR", &Options::where, "Keep only the devices for which EXPR holds",
+       Offer::kConditions},
+      {"--all", "", &Options::all, "Count devices that are not usable too"},
+      {"--count",
+       "N",
+       &Options::count,
+       "Choose N GPUs, by free memory and then by their links",
+       Offer::kNothing,
+       {},
+       "-n"},
+      {"--bind", "", &Options::bind, "Pin the command to the allowed CPUs near its GPUs"},
+      {"--file", "FILE", &Options::files,
+       "Read requirements from FILE, one a line, with # comments", Offer::kFiles},
+      {"--job-filters", "FILE", &Options::job_filters,
+       "Show what --task sees under a tensorflow.JobDeviceFilters", Offer::kFiles},
+      {"--cluster-filters", "FILE", &Options::cluster_filters,
+       "Show what --task sees under a tensorflow.ClusterDeviceFilters", Offer::kFiles},
+      {"--message", "NAME", &Options::message, "Name the file's message, where its fields do not",
+       Offer::kWords, AutotuneMessageNames()},
+      {"--output",
+       "FILE",
+       &Options::output,
+       "Replace FILE atomically; its extension gives the format",
+       Offer::kFiles,
+       {},
+       "-o"},
+      {"--redact", "", &Options::redact, "Swap host names, UUIDs and serials for stand-ins"},
+      {"--format", "FORMAT", &Options::format_name, "Print in this format", Offer::kFormats},
+      {"--json", "", &Options::json, "Short for --format json"},
+      {"--columns", "A,B", &Options::columns, "Show these fields; +C adds one to the usual ones",
+       Offer::kColumns},
+      {"--no-header", "", &Options::no_header, "Leave out the heading of a table or CSV"},
+      {"--as", "MESSAGE", &Options::as, "Print an upstream message in place of our record",
+       Offer::kWords, UpstreamMessageNames()},
+      {"--from", "PATH", &Options::from, "Read snapshots from a file, a folder or -; repeatable",
+       Offer::kFiles},
+      {"--from-attributes", "FILE", &Options::from_attributes,
+       "Read devices from a tensorflow.eager.UpdateContextResponse", Offer::kFiles},
+      {"--input-format", "FORMAT", &Options::input_format,
+       "The format of the input, where no extension tells it", Offer::kWords,
+       FormatNames(MessageFormats())},
+      {"--sysroot", "DIR", &Options::sysroot,
+       "Read proc/ and sys/ under DIR, and not this machine's", Offer::kFolders},
+      {"--driver-dir", "DIR", &Options::driver_dir,
+       "Load libcuda.so.1 and libnvidia-ml.so.1 from DIR alone", Offer::kFolders},
+      {"--timeout", "TIME", &Options::timeout,
+       "The deadline for all probes together (default 30s)"},
+      {"--task", "NAME", &Options::task, "The TensorFlow task to act as (default: from TF_CONFIG)"},
+      {"--help", "", &Options::help, "Show help and examples", Offer::kNothing, {}, "-h"},
+      {"--version", "", &Options::version, "Show the version and commit"},
+  };
+  return kFlags;
+}
+
+const Flag* FindFlag(std::string_view name) {
+  for (const Flag& flag : Flags()) {
+    if (flag.name == name || (!name.empty() && flag.short_name == name)) return &flag;
+  }
+  return nullptr;
+}
+
+}  // namespace lsxpu

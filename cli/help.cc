@@ -1,0 +1,85 @@
+#include "help.h"
+
+#include <algorithm>
+
+#include "model/strings.h"
+#include "topics.h"
+
+namespace lsxpu {
+namespace {
+
+// Help is prose, so it wraps in a pipe too.
+TextStyle ForProse(TextStyle style) {
+  style.width = style.width == 0 ? 80 : std::min<size_t>(style.width, 100);
+  return style;
+}
+
+std::string HelpHeading(std::string_view title, const TextStyle& style) {
+  return "\n" + style.Paint(std::string(title) + ":", Tone::kBold) + "\n";
+}
+
+std::string HelpEntry(std::string_view term, std::string_view meaning, size_t column,
+                      const TextStyle& style) {
+  const std::string lead = PadRight("  " + std::string(term) + "  ", column);
+  return style.Wrap(lead, lead.size(), meaning, column);
+}
+
+std::string HelpTopic(const Topic& topic, const TextStyle& style) {
+  size_t widest = 0;
+  for (const Topic::Entry& entry : topic.entries) widest = std::max(widest, entry.term.size());
+  std::string text = HelpHeading(topic.title, style);
+  if (!topic.introduction.empty()) text += style.Indent(2, topic.introduction);
+  for (const auto& [term, meaning] : topic.entries)
+    text += HelpEntry(term, meaning, widest + 4, style);
+  return text;
+}
+
+std::string HelpExample(const Command::Example& example, const TextStyle& style) {
+  return "  " + style.Paint("# " + std::string(example.purpose), Tone::kFaint) + "\n  " +
+         std::string(example.line) + "\n";
+}
+
+}  // namespace
+
+std::string GeneralHelp(const TextStyle& style) {
+  const TextStyle prose = ForProse(style);
+  std::string text =
+      "lsxpu: " + std::string(kTagline) + "\n\nusage: lsxpu [COMMAND] [ARGUMENTS] [FLAGS]\n";
+  text += HelpHeading("Commands", prose);
+  for (const Command& command : Commands())
+    text += HelpEntry(command.name, command.summary, 19, prose);
+  text += HelpTopic(SelectorsTopic(), prose) + HelpHeading("Examples", prose);
+  for (const Command& command : Commands()) {
+    if (command.name == "list" || command.name == "get" || command.name == "check") {
+      text += HelpExample(command.examples.front(), prose);
+    }
+  }
+  return text + HelpTopic(ExitStatusTopic(), prose) + "\n" +
+         prose.Indent(0,
+                      "`lsxpu COMMAND --help` shows a command's flags, such as --json, and `lsxpu "
+                      "--version` the version.");
+}
+
+std::string CommandHelp(const Command& command, const TextStyle& style) {
+  const TextStyle prose = ForProse(style);
+  std::string text =
+      "usage: lsxpu " + std::string(command.name) + " [FLAGS] " + std::string(command.arguments);
+  text = std::string(Trim(text)) + "\n\n" +
+         prose.Indent(0, std::string(command.summary) + ". " + std::string(command.description));
+  text += HelpHeading("Flags", prose);
+  for (const Flag* flag : command.OwnFlags()) {
+    const auto words = command.WordsFor(*flag);
+    text += HelpEntry(flag->Usage(),
+                      std::string(flag->help) + (words.empty() ? "" : ": " + Join(words, ", ")), 26,
+                      prose);
+  }
+  if (command.rest == Offer::kSelectors) text += HelpTopic(SelectorsTopic(), prose);
+  if (command.name == "check") text += HelpTopic(RequirementsTopic(), prose);
+  if (command.name == "check" || command.name == "filter")
+    text += HelpTopic(ExpressionsTopic(), prose);
+  text += HelpHeading("Examples", prose);
+  for (const Command::Example& example : command.examples) text += HelpExample(example, prose);
+  return text;
+}
+
+}  // namespace lsxpu

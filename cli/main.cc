@@ -1,0 +1,67 @@
+#include <fmt/format.h>
+
+#include <exception>
+
+#include "command_line.h"
+#include "commands/commands.h"
+#include "help.h"
+#include "io/message_reader.h"
+#include "model/file_descriptor.h"
+#include "version.h"
+
+namespace lsxpu {
+namespace {
+
+enum ExitStatus : uint8_t {
+  kYes = 0,
+  kNo = 1,
+  kError = 2,
+  kCouldNotTell = 3,
+  // As env(1) has them.
+  kExecFailed = 125,
+  kCannotRun = 126,
+  kNotFound = 127,
+};
+
+ExitStatus Answer(const CommandLine& line, Console& console) {
+  const Options options = line.Parse();
+  Truth answer = Truth::kTrue;
+  if (options.version) {
+    console.Write(
+        fmt::format("lsxpu {} (commit {})\n", Release(), Commit().empty() ? "unknown" : Commit()));
+  } else if (options.help) {
+    const TextStyle style = Console::Style(options);
+    console.Write(line.named() ? CommandHelp(line.command(), style) : GeneralHelp(style));
+  } else {
+    answer = line.command().run(options, console);
+  }
+  console.Finish();
+  if (answer == Truth::kUnknown) return kCouldNotTell;
+  return answer == Truth::kTrue ? kYes : kNo;
+}
+
+ExitStatus Run(const CommandLine& line) {
+  Console console;
+  ExitStatus status = line.command().name == "exec" ? kExecFailed : kError;
+  try {
+    status = Answer(line, console);
+  } catch (const CannotExecute& error) {
+    console.Report(error);
+    status = error.missing() ? kNotFound : kCannotRun;
+  } catch (const Error& error) {
+    console.Report(error);
+  } catch (const std::exception& error) {
+    console.Report(Error(error.what()));
+  }
+  // `eval "$(...)"` swallows the status.
+  if (status != kYes && line.IsExportEnv()) WriteAll(STDOUT_FILENO, "false\n");
+  return status;
+}
+
+}  // namespace
+}  // namespace lsxpu
+
+int main(int argc, char** argv) {
+  lsxpu::SilenceProtobuf();
+  return lsxpu::Run(lsxpu::CommandLine({argv + std::min(argc, 1), argv + argc}));
+}

@@ -1,0 +1,108 @@
+#include "manual.h"
+
+#include <fmt/format.h>
+
+#include <array>
+
+#include "command_table.h"
+#include "model/catalogue.h"
+#include "model/strings.h"
+#include "topics.h"
+#include "version.h"
+
+namespace lsxpu {
+namespace {
+
+// Keeps to ASCII what troff would set as typographic signs, so that examples can be pasted.
+std::string Troff(std::string_view text) {
+  std::string escaped = text.starts_with('.') ? "\\&" : "";
+  for (const char c : text) {
+    const size_t special = std::string_view("\\-'\"~^`").find(c);
+    constexpr std::array<std::string_view, 7> kEscapes = {"\\e",   "\\-",   "\\(aq", "\\(dq",
+                                                          "\\(ti", "\\(ha", "\\(ga"};
+    escaped += special == std::string_view::npos ? std::string_view(&c, 1) : kEscapes.at(special);
+  }
+  return escaped;
+}
+
+std::string Tagged(std::string_view term, std::string_view meaning) {
+  return fmt::format(".TP\n\\fB{}\\fR\n{}\n", Troff(term), Troff(meaning));
+}
+
+std::string ManualTopic(const Topic& topic) {
+  std::string text = ".SH " + Upper(topic.title) + "\n";
+  if (!topic.introduction.empty()) text += Troff(topic.introduction) + "\n";
+  for (const auto& [term, meaning] : topic.entries) text += Tagged(term, meaning);
+  return text;
+}
+
+std::string ManualCommand(const Command& command) {
+  std::string text = Tagged(Trim(fmt::format("{} {}", command.name, command.arguments)),
+                            fmt::format("{}. {}", command.summary, command.description));
+  std::vector<std::string> flags;
+  for (const Flag* flag : command.OwnFlags()) flags.emplace_back(flag->name);
+  text += ".IP\nFlags: " + Troff(Join(flags, " ")) + "\n";
+  if (!command.formats.empty())
+    text += ".br\nFormats: " + Join(FormatNames(command.formats), " ") + "\n";
+  return text;
+}
+
+std::string ManualFields() {
+  std::string text =
+      ".SH FIELDS\ndiff compares identity and configuration, and outliers only configuration.\n";
+  std::string topic;
+  const v1::FieldList list = DescribeFields();
+  for (const v1::FieldDescription& field : list.fields()) {
+    if (topic != field.topic()) text += ".SS " + (topic = field.topic()) + "\n";
+    std::vector<std::string> traits = {field.has_unit() ? field.unit() : field.type(),
+                                       field.class_()};
+    if (!field.kinds().empty())
+      traits.push_back(Join({field.kinds().begin(), field.kinds().end()}, ", "));
+    const std::string values = Join({field.values().begin(), field.values().end()}, ", ");
+    text += Tagged(field.name() + (field.has_alias() ? ", " + field.alias() : ""),
+                   fmt::format("{}{}{}. ({})", field.help(), values.empty() ? "" : ": ", values,
+                               Join(traits, "; ")));
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string ManualPage() {
+  std::string text = fmt::format(R"(.\" Made by `lsxpu generate man`. Do not edit.
+.TH LSXPU 1 "" "lsxpu {}" "User Commands"
+.nh
+.ad l
+.SH NAME
+lsxpu \- {}
+.SH SYNOPSIS
+\fBlsxpu\fR [\fICOMMAND\fR] [\fIARGUMENTS\fR] [\fIFLAGS\fR]
+.SH DESCRIPTION
+lsxpu finds the CPUs and the NVIDIA and AMD GPUs, says which of them this process can use,
+and prints them as text, JSON or protobuf.
+A fact that is not known is absent, and satisfies no condition.
+Every probe runs behind a deadline.
+It changes no device setting, needs no root and opens no network connection.
+.SH COMMANDS
+)",
+                                 Release(), kTagline);
+  for (const Command& command : Commands()) text += ManualCommand(command);
+  text += ".SH FLAGS\n";
+  for (const Flag& flag : Flags()) {
+    text += Tagged(flag.Usage(), fmt::format("{}{}{}.", flag.help, flag.words.empty() ? "" : ": ",
+                                             Join(flag.words, ", ")));
+  }
+  for (const Topic& topic :
+       {SelectorsTopic(), ExpressionsTopic(), RequirementsTopic(), FormatsTopic()})
+    text += ManualTopic(topic);
+  text += ManualFields() + ManualTopic(EnvironmentTopic()) + ManualTopic(ExitStatusTopic()) +
+          ".SH EXAMPLES\n";
+  for (const Command& command : Commands()) {
+    for (const auto& [purpose, line] : command.examples)
+      text += fmt::format(".TP 2\n{}:\n\\fB{}\\fR\n", Troff(purpose), Troff(line));
+  }
+  return text +
+         ".SH SEE ALSO\n.BR lscpu (1),\n.BR lstopo (1),\n.BR nvidia\\-smi (1),\n.BR jq (1)\n";
+}
+
+}  // namespace lsxpu

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <string>
+
+namespace lsxpu {
+
+// lsxpu(1), in troff.
+std::string ManualPage();
+
+}  // namespace lsxpu

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "io/format.h"
+
+namespace lsxpu {
+
+// The command line, as plain values. Each command reads the members for the flags that it has.
+struct Options {
+  std::vector<std::string> arguments;
+  // What follows "--" in `exec`.
+  std::vector<std::string> program;
+
+  std::vector<std::string> where;
+  bool all = false;
+  std::optional<std::string> count;
+
+  std::vector<std::string> from;
+  std::optional<std::string> from_attributes;
+  std::optional<std::string> input_format;
+  std::optional<std::string> sysroot;
+  std::optional<std::string> driver_dir;
+  std::optional<std::string> timeout;
+  std::optional<std::string> task;
+
+  std::optional<std::string> format_name;
+  bool json = false;
+  // What the two above come to.
+  std::optional<Format> format;
+  std::optional<std::string> columns;
+  bool no_header = false;
+  std::optional<std::string> as;
+
+  std::optional<std::string> job_filters;
+  std::optional<std::string> cluster_filters;
+  std::vector<std::string> files;
+  bool bind = false;
+  std::optional<std::string> output;
+  bool redact = false;
+  std::optional<std::string> message;
+  bool help = false;
+  bool version = false;
+};
+
+}  // namespace lsxpu

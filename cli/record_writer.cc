@@ -1,0 +1,134 @@
+#include <algorithm>
+
+#include "device_writer.h"
+#include "io/csv.h"
+#include "io/text/devices.h"
+#include "model/strings.h"
+#include "model/value.h"
+
+namespace lsxpu {
+namespace {
+
+constexpr std::string_view kSummaryColumns =
+    "name,id,model,architecture,num_cores,memory_size,numa_node,state";
+
+void AppendColumns(std::string_view names, Columns& columns) {
+  for (std::string_view name : Split(names, ',')) {
+    name = Trim(name);
+    ConsumePrefix(name, "+");
+    // A table's own headings are in capitals.
+    const Field* field =
+        &Catalogue::OfDevice().Get(Lower(name) == "numa" ? "numa_node" : Lower(name));
+    if (std::ranges::find(columns, field) == columns.end()) columns.push_back(field);
+  }
+}
+
+class RecordWriter : public DeviceWriter {
+ public:
+  RecordWriter(const Options& options, bool detailed, const Source& source, Console& console)
+      : format_(options.format.value_or(Format::kText)),
+        detailed_(detailed),
+        standard_(!options.columns || options.columns->starts_with('+')),
+        style_(Console::Style(options)),
+        source_(source),
+        console_(console),
+        report_(console.WriterFor(*v1::DeviceList::descriptor(), options)) {
+    if (standard_) AddStandardColumns();
+    try {
+      if (options.columns) AppendColumns(*options.columns, columns_);
+    } catch (const Error& error) {
+      throw error.In("--columns");
+    }
+  }
+
+  void Add(const v1::Host& /*host*/, const Devices& devices) override {
+    for (const v1::Device* device : devices) {
+      if (format_ == Format::kText) {
+        AddText(*device);
+      } else if (format_ == Format::kCsv) {
+        AddCsv(*device);
+      } else if (standard_) {
+        report_.Add(*device);
+      } else {
+        report_.Add(Project(*device, columns_));
+      }
+      any_ = true;
+    }
+  }
+
+  void Finish() override {
+    if (table_) console_.Write(table_->Flush());
+    if (format_ == Format::kCsv && !any_) WriteCsvHeader();
+    if (format_ == Format::kText || format_ == Format::kCsv) return;
+    v1::DeviceList rest;
+    *rest.mutable_problems() = source_.problems();
+    report_.Finish(rest);
+  }
+
+ private:
+  void AddStandardColumns() {
+    if (!detailed_) {
+      // A script's columns must not shift when a second host appears.
+      if (format_ == Format::kCsv) AppendColumns("host", columns_);
+      AppendColumns(kSummaryColumns, columns_);
+      return;
+    }
+    for (const Field& field : Catalogue::OfDevice().fields()) {
+      const bool in_title =
+          format_ == Format::kText && (field.name == "name" || field.name == "model");
+      if (field.type != FieldType::kMap && !in_title) columns_.push_back(&field);
+    }
+  }
+
+  void AddText(const v1::Device& device) {
+    if (detailed_) {
+      console_.Write((any_ ? "\n" : "") +
+                     PropertiesText(device, columns_, source_.fleet(), style_));
+      return;
+    }
+    if (!table_) {
+      const Field* host = &Catalogue::OfDevice().Get("host");
+      if (source_.fleet() && std::ranges::find(columns_, host) == columns_.end())
+        columns_.insert(columns_.begin(), host);
+      table_.emplace(columns_, standard_, style_);
+    }
+    console_.Write(table_->Add(device));
+  }
+
+  void WriteCsvHeader() {
+    CsvRow row;
+    for (const Field* field : columns_) row.AddPlain(field->name);
+    if (style_.header) console_.Write(row.Finish());
+  }
+
+  void AddCsv(const v1::Device& device) {
+    if (!any_) WriteCsvHeader();
+    CsvRow row;
+    for (const Field* field : columns_) {
+      const std::string cell = FormatBare(*field, ValueOf(*field, device));
+      field->type == FieldType::kNumber ? row.AddPlain(cell) : row.AddText(cell);
+    }
+    console_.Write(row.Finish());
+  }
+
+  Format format_;
+  bool detailed_;
+  // No column has been left out.
+  bool standard_;
+  TextStyle style_;
+  const Source& source_;
+  Console& console_;
+  ReportWriter report_;
+  Columns columns_;
+  std::optional<DeviceTable> table_;
+  bool any_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<DeviceWriter> MakeRecordWriter(const Options& options, bool detailed,
+                                               const Source& source, Console& console) {
+  return std::make_unique<RecordWriter>(options, detailed, source, console);
+}
+
+}  // namespace lsxpu

@@ -1,0 +1,141 @@
+#include "source.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "convert/tf_attributes.h"
+#include "io/fleet_reader.h"
+#include "io/input.h"
+#include "io/message_reader.h"
+#include "model/catalogue.h"
+#include "model/enum_names.h"
+#include "model/environment.h"
+#include "model/inventory.h"
+#include "model/printable.h"
+#include "probe/probe.h"
+#include "query/tf_task.h"
+
+namespace lsxpu {
+namespace {
+
+void RequireOneSource(const Options& options) {
+  const std::string file_flag = options.from_attributes ? "--from-attributes" : "--from";
+  if (!options.from.empty() && options.from_attributes)
+    throw Error("--from and --from-attributes exclude each other");
+  if ((!options.from.empty() || options.from_attributes) &&
+      (options.sysroot || options.driver_dir)) {
+    throw Error(file_flag + " reads saved facts, so " +
+                (options.sysroot ? "--sysroot" : "--driver-dir") + " cannot apply");
+  }
+  const auto readers =
+      std::ranges::count(options.from, "-") + std::ranges::count(options.files, "-") +
+      std::ranges::count(options.arguments, "-") +
+      std::ranges::count(
+          std::array{options.from_attributes, options.job_filters, options.cluster_filters}, "-");
+  if (readers > 1) throw Error("the standard input can be read only once");
+}
+
+std::chrono::milliseconds TimeoutOf(const Options& options) {
+  if (!options.timeout) return ProbeOptions().timeout;
+  if (const auto timeout = ParseDuration(*options.timeout)) return *timeout;
+  throw Error("--timeout: " + Quoted(*options.timeout) + " is no duration from 1ms to a day",
+              "write it like 10s or 500ms");
+}
+
+}  // namespace
+
+std::optional<Format> InputFormatOf(const Options& options) {
+  if (!options.input_format) return std::nullopt;
+  try {
+    return ParseFormat(*options.input_format, MessageFormats());
+  } catch (const Error& error) {
+    throw error.In("--input-format");
+  }
+}
+
+void ReadMessageFile(const std::string& path, const Options& options, Console& console,
+                     google::protobuf::Message& message) {
+  Input input(path, STDIN_FILENO);
+  const Format format = input.FormatOr(InputFormatOf(options));
+  const auto newer = ParseMessage(input.TakeAll(kMaxMessageSize), format, {input.name()}, message);
+  if (newer) console.Warn(NewerWarning(input.name(), *newer));
+}
+
+Source::Source(const Options& options, Console& console)
+    : options_(options), console_(console), task_(ResolveTask(options.task, GetEnv("TF_CONFIG"))) {
+  RequireOneSource(options);
+  // A typo should not wait for a slow driver, nor pass because the flag is not needed.
+  TimeoutOf(options);
+  InputFormatOf(options);
+}
+
+v1::Host Source::Probe(Kinds kinds) const {
+  std::error_code ignored;
+  if (options_.driver_dir && !std::filesystem::is_directory(*options_.driver_dir, ignored)) {
+    throw Error("--driver-dir: " + Quoted(*options_.driver_dir) + " is not a folder",
+                "name the folder that holds libcuda.so.1 and libnvidia-ml.so.1");
+  }
+  try {
+    v1::Host host = ProbeHost({.kinds = kinds,
+                               .sysroot = options_.sysroot,
+                               .driver_dir = options_.driver_dir,
+                               .timeout = TimeoutOf(options_),
+                               .reap = !options_.program.empty(),
+                               .meanwhile = [] { Catalogue::OfDevice(); }});
+    AssignTfNames(task_, host);
+    return host;
+  } catch (const Error& error) {
+    throw error.In("--sysroot");
+  }
+}
+
+v1::Host Source::ReadAttributes(const std::string& path) const {
+  tensorflow::eager::UpdateContextResponse response;
+  ReadMessageFile(path, options_, console_, response);
+  try {
+    return FromAttributes(response, task_, Printable(std::filesystem::path(path).stem().string()));
+  } catch (const Error& error) {
+    throw error.In(path);
+  }
+}
+
+void Source::Announce(const v1::Host& host, Kinds kinds) {
+  for (v1::Problem& problem : ProblemsOf(host, kinds)) {
+    if (!quiet_) {
+      console_.Warn(Prefix(host) + problem.probe() + " probe (" + NameOf(problem.outcome()) +
+                    "): " + problem.message());
+    }
+    *problems_.Add() = std::move(problem);
+  }
+  for (const v1::Notice& notice : host.notices()) {
+    if (!quiet_ && notice.suspect() && kinds.Has(notice.kind()))
+      console_.Warn(Prefix(host) + notice.message());
+  }
+}
+
+void Source::ForEachHost(Kinds kinds, const std::function<void(v1::Host&)>& visit) {
+  const auto deliver = [&](v1::Host& host) {
+    Announce(host, kinds);
+    visit(host);
+  };
+  // The first host waits until it is known whether a second follows.
+  v1::Host first;
+  if (options_.from.empty()) {
+    first = options_.from_attributes ? ReadAttributes(*options_.from_attributes) : Probe(kinds);
+  } else {
+    size_t count = 0;
+    const auto warn = [&](const std::string& message) { console_.Warn(message); };
+    ReadFleet({options_.from, InputFormatOf(options_), STDIN_FILENO, warn}, [&](v1::Host& host) {
+      fleet_ = ++count > 1;
+      if (count == 1) first = host;
+      if (count == 2) deliver(first);
+      if (fleet_) deliver(host);
+      console_.ShowProgress(count);
+    });
+  }
+  if (!fleet_) deliver(first);
+}
+
+}  // namespace lsxpu
