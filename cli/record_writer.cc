@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "device_writer.h"
 #include "io/csv.h"
@@ -32,8 +33,7 @@ class RecordWriter : public DeviceWriter {
         style_(Console::Style(options)),
         source_(source),
         console_(console),
-        report_(console.WriterFor(*v1::DeviceList::descriptor(), options)) {
-    if (standard_) AddStandardColumns();
+        sink_(console.SinkFor(format_)) {
     try {
       if (options.columns) AppendColumns(*options.columns, columns_);
     } catch (const Error& error) {
@@ -42,15 +42,16 @@ class RecordWriter : public DeviceWriter {
   }
 
   void Add(const v1::Host& /*host*/, const Devices& devices) override {
+    if (!report_) Start();
     for (const v1::Device* device : devices) {
       if (format_ == Format::kText) {
         AddText(*device);
       } else if (format_ == Format::kCsv) {
         AddCsv(*device);
       } else if (standard_) {
-        report_.Add(*device);
+        report_->Add(*device);
       } else {
-        report_.Add(Project(*device, columns_));
+        report_->Add(Project(*device, columns_));
       }
       any_ = true;
     }
@@ -62,10 +63,19 @@ class RecordWriter : public DeviceWriter {
     if (format_ == Format::kText || format_ == Format::kCsv) return;
     v1::DeviceList rest;
     *rest.mutable_problems() = source_.problems();
-    report_.Finish(rest);
+    report_->Finish(rest);
   }
 
  private:
+  // Not in the constructor: building protobuf's descriptors is left for while the probes run.
+  void Start() {
+    report_.emplace(*v1::DeviceList::descriptor(), ReportWriter::Layout{.format = format_}, sink_);
+    if (!standard_) return;
+    const Columns added = std::exchange(columns_, {});
+    AddStandardColumns();
+    for (const Field* field : added) AppendColumns(field->name, columns_);
+  }
+
   void AddStandardColumns() {
     if (!detailed_) {
       // A script's columns must not shift when a second host appears.
@@ -118,7 +128,8 @@ class RecordWriter : public DeviceWriter {
   TextStyle style_;
   const Source& source_;
   Console& console_;
-  ReportWriter report_;
+  Sink sink_;
+  std::optional<ReportWriter> report_;
   Columns columns_;
   std::optional<DeviceTable> table_;
   bool any_ = false;

@@ -83,7 +83,10 @@ v1::Host Source::Probe(Kinds kinds) const {
                                .driver_dir = options_.driver_dir,
                                .timeout = TimeoutOf(options_),
                                .reap = !options_.program.empty(),
-                               .meanwhile = [] { Catalogue::OfDevice(); }});
+                               .meanwhile = [] {
+                                 Catalogue::OfDevice();
+                                 v1::DeviceList::descriptor();
+                               }});
     AssignTfNames(task_, host);
     return host;
   } catch (const Error& error) {

@@ -87,8 +87,8 @@ class DeviceMatch {
     CompareNumber("clock", " MHz", tuned.megahertz, clock, 0.999, clock);
     const double rate = static_cast<double>(gpu.bandwidth()) / 1e6;
     const double hip_rate = 2.0 * gpu.memory_frequency() * gpu.memory_bus_width() / 8000;
-    CompareNumber("memory bandwidth", " GB/s", tuned.gigabytes_per_second, std::round(rate), 0.5,
-                  std::round(rocm ? hip_rate : rate));
+    CompareNumber("memory bandwidth", " GB/s", tuned.gigabytes_per_second, Round(rate), 0.5,
+                  Round(rocm ? hip_rate : rate));
     const double l2 = static_cast<double>(gpu.l2_cache_size()) * 0x1p-20;
     CompareNumber("L2 cache", " MiB", tuned.l2_mebibytes, l2, 0.001, l2);
   }

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "model/strings.h"
+#include "model/units.h"
 
 namespace lsxpu {
 
@@ -18,7 +19,7 @@ bool ArchList::Add(const v1::Device& gpu) {
   }
   const bool known = gpu.compute_capability() >= 1 && gpu.compute_capability() < 1000;
   if (!known) return false;
-  const auto tenths = static_cast<unsigned>(std::lround(gpu.compute_capability() * 10));
+  const auto tenths = static_cast<unsigned>(Round(gpu.compute_capability() * 10));
   names_[tenths] = style_ == Style::kTorch ? fmt::format("{}.{}", tenths / 10, tenths % 10)
                                            : std::to_string(tenths);
   return true;

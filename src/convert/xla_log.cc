@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "model/inventory.h"
+#include "model/units.h"
 #include "model/version.h"
 
 namespace lsxpu {
@@ -13,7 +14,7 @@ xla::AutotuningLog ToAutotuningLog(const v1::Device& gpu, bool both_generations)
   log.set_blas_version(
       CublasVersionNumber(InstalledVersion(gpu, "cublas").value_or("")).value_or(""));
   if (gpu.has_compute_capability()) {
-    const auto tenths = static_cast<int32_t>(std::lround(gpu.compute_capability() * 10));
+    const auto tenths = static_cast<int32_t>(Round(gpu.compute_capability() * 10));
     xla::ComputeCapability& capability = *log.mutable_compute_capability();
     capability.set_major(tenths / 10);
     capability.set_minor(tenths % 10);

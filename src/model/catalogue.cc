@@ -85,6 +85,7 @@ std::string Field::Heading() const {
 }
 
 Catalogue::Catalogue(const google::protobuf::Descriptor& message) {
+  fields_.reserve(2 * static_cast<size_t>(message.field_count()));
   for (int i = 0; i < message.field_count(); ++i) {
     const FieldDescriptor* descriptor = message.field(i);
     if (!descriptor->options().HasExtension(v1::field)) continue;

@@ -119,7 +119,7 @@ std::optional<std::chrono::milliseconds> ParseDuration(std::string_view text) {
   if (suffix == "s" || suffix.empty()) milliseconds = number * 1e3;
   if (suffix == "m" || suffix == "min") milliseconds = number * 60e3;
   if (std::isnan(milliseconds) || milliseconds < 1 || milliseconds > kDay) return std::nullopt;
-  return std::chrono::milliseconds(std::llround(milliseconds));
+  return std::chrono::milliseconds(static_cast<int64_t>(Round(milliseconds)));
 }
 
 }  // namespace lsxpu

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cmath>
 #include <optional>
 #include <span>
 #include <string>
@@ -25,6 +26,9 @@ const Scale* FindScale(std::string_view symbol);
 
 // The field's own unit, as `fields` names it. Empty for a plain number or text.
 std::string_view UnitName(Unit unit);
+
+// To the nearest whole number. std::round would have every run load libm.
+inline double Round(double value) { return std::floor(value + 0.5); }
 
 // Exact, with no unit and no exponent.
 std::string FormatNumber(double value);

@@ -54,10 +54,10 @@ class CgroupReader {
   CgroupLimit<CpuSet> Cpuset() const {
     auto limit = Start<CpuSet>();
     const Ancestry ancestry = Locate("cpuset");
-    // The innermost effective set already allows for the ancestors.
+    // The innermost set already allows for the ancestors: in version 1 it must lie within theirs.
     for (const std::string& directory : ancestry.directories) {
       for (const char* name :
-           {"cpuset.cpus.effective", "cpuset.effective_cpus", "cpuset.cpus", "cpus"}) {
+           {"cpuset.cpus.effective", "cpuset.cpus", "cpuset.effective_cpus", "cpus"}) {
         const std::string file = directory + "/" + name;
         const auto text = Read(file, limit);
         if (!text || text->empty()) continue;

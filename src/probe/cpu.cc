@@ -8,7 +8,6 @@
 #include <stdexcept>
 
 #include "model/printable.h"
-#include "probe/affinity.h"
 #include "probe/cgroup.h"
 #include "probe/core_kinds.h"
 #include "probe/cpu_topology.h"
@@ -73,16 +72,14 @@ void DescribeCores(const std::vector<Core>& cores, const CpuInfo& info, const Sy
   if (fastest.has_l3_cache_size()) cpu.set_l3_cache_size(fastest.l3_cache_size());
 }
 
-std::optional<CpuSet> AffinityOf(const SysDir& root) {
-  if (root.live()) return GetAffinity();
+std::optional<CpuSet> CapturedAffinity(const SysDir& root) {
   const std::string status = root.Read("proc/self/status");
   const auto list = FindValue(status, "Cpus_allowed_list");
   return list ? ParseCpuList(*list) : std::nullopt;
 }
 
-void DescribeAllowedCpus(const SysDir& root, const std::vector<Core>& cores,
+void DescribeAllowedCpus(const std::optional<CpuSet>& affinity, const std::vector<Core>& cores,
                          const CgroupLimits& limits, v1::Device& cpu) {
-  const auto affinity = AffinityOf(root);
   std::optional<CpuSet> allowed = cores.empty() ? affinity : CpusOf(cores);
   if (!allowed || limits.cpuset.damaged) return;
   const auto narrow = [&](const std::optional<CpuSet>& to, const std::string& source) {
@@ -122,7 +119,7 @@ void DescribeLimits(const CgroupLimits& limits, v1::Device& cpu, Reporter& repor
 
 }  // namespace
 
-void ProbeCpu(const SysDir& root, Reporter& reporter) {
+void ProbeCpu(const SysDir& root, const std::optional<CpuSet>& affinity, Reporter& reporter) {
   constexpr size_t kLongestCpuinfo = size_t{64} << 20U;
   v1::Device& cpu = *reporter.findings().mutable_common();
   const SysDir::Contents cpuinfo = root.TryRead("proc/cpuinfo", kLongestCpuinfo);
@@ -148,7 +145,7 @@ void ProbeCpu(const SysDir& root, Reporter& reporter) {
   reporter.findings().mutable_numa_nodes()->Add(nodes.begin(), nodes.end());
 
   const CgroupLimits limits = ReadCgroupLimits(root);
-  DescribeAllowedCpus(root, cores, limits, cpu);
+  DescribeAllowedCpus(root.live() ? affinity : CapturedAffinity(root), cores, limits, cpu);
   DescribeLimits(limits, cpu, reporter);
 }
 

@@ -7,6 +7,7 @@
 
 #include "model/printable.h"
 #include "model/strings.h"
+#include "model/units.h"
 #include "probe/arm_names.h"
 
 namespace lsxpu {
@@ -25,7 +26,7 @@ std::optional<uint32_t> ParseMegahertz(std::string_view text, double factor = 1)
   double number = 0;
   std::from_chars(text.data(), text.data() + text.size(), number);
   number *= factor;
-  if (number >= 1 && number < 1e5) return static_cast<uint32_t>(std::lround(number));
+  if (number >= 1 && number < 1e5) return static_cast<uint32_t>(Round(number));
   return std::nullopt;
 }
 

@@ -103,8 +103,8 @@ ProbePool::Child* ProbePool::Find(const std::string& name) {
   return nullptr;
 }
 
-void ProbePool::Start(const std::string& name, const Probe& probe) {
-  if (Find(name) != nullptr) return;
+std::optional<pid_t> ProbePool::Start(const std::string& name, const Probe& probe) {
+  if (Find(name) != nullptr) return std::nullopt;
   Child& child = children_.emplace_back();
   child.name = name;
   std::array<int, 2> ends = {-1, -1};
@@ -118,9 +118,10 @@ void ProbePool::Start(const std::string& name, const Probe& probe) {
   }
   if (child.pid < 0) {
     SetOutcome(child.findings, v1::OUTCOME_FAILED, "cannot start a process: " + ErrnoText());
-    return;
+    return std::nullopt;
   }
   child.pipe = std::move(reading);
+  return child.pid;
 }
 
 // The pipe closed before the probe had finished.

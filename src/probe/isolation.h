@@ -8,6 +8,7 @@
 #include <chrono>
 #include <deque>
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "lsxpu/internal/probe.pb.h"
@@ -45,8 +46,8 @@ class ProbePool {
   // Kills what still runs, and waits for nothing.
   ~ProbePool();
 
-  // Does nothing if a probe of that name has been started.
-  void Start(const std::string& name, const Probe& probe);
+  // Returns the new process. There is none if a probe of that name has been started before.
+  std::optional<pid_t> Start(const std::string& name, const Probe& probe);
   // Waits until the probe ends or the deadline passes. One that was never started is "skipped".
   Findings Wait(const std::string& name);
   // Gives the children a moment to be gone, so that a command that replaces this process does not

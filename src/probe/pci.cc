@@ -125,8 +125,9 @@ v1::Device DeviceOfVendor(uint16_t vendor) {
 std::optional<uint32_t> ReadPciHex(const SysDir& device, const std::string& name, size_t digits) {
   const std::string text = device.Read(name);
   std::string_view value = Trim(text);
-  if (!ConsumePrefix(value, "0x") || value.size() != digits) return std::nullopt;
-  return ParseInteger<uint32_t>(value, 16);
+  if (!ConsumePrefix(value, "0x") || value.size() < digits) return std::nullopt;
+  const auto number = ParseInteger<uint32_t>(value, 16);
+  return number && *number >> (4 * digits) == 0 ? number : std::nullopt;
 }
 
 void ReadPciLocation(const SysDir& device, Sighting& sighting) {

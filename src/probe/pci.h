@@ -21,7 +21,7 @@ SysDir PciDir(const SysDir& root, const std::string& address);
 // A device with only its type, category and vendor.
 v1::Device DeviceOfVendor(uint16_t vendor);
 
-// Reads a file such as `vendor`, which holds "0x" and exactly `digits` digits.
+// Reads a file such as `vendor`, which holds "0x" and `digits` digits. With fewer, it was cut.
 std::optional<uint32_t> ReadPciHex(const SysDir& device, const std::string& name, size_t digits);
 
 // The NUMA node, the nearby CPUs, and the bridges above the device.

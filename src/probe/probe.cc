@@ -11,6 +11,7 @@
 #include "model/environment.h"
 #include "model/inventory.h"
 #include "model/printable.h"
+#include "probe/affinity.h"
 #include "probe/amd.h"
 #include "probe/amd_kfd.h"
 #include "probe/amd_merge.h"
@@ -82,7 +83,7 @@ class HostProber {
 
   v1::Host Run() {
     const bool gpus = Wants(Kinds::Gpus());
-    if (Wants(kCpuKind)) Start("cpu", ProbeCpu);
+    if (Wants(kCpuKind)) StartCpu();
     if (gpus) Start("pci", ProbePci);
     // The drivers are slowest, so they start without waiting for PCI if anything points to them.
     if (Wants(kCudaKind) && (options_.driver_dir || HasNvidiaDriverSign(root_))) StartNvidia();
@@ -127,6 +128,13 @@ class HostProber {
     }
     if (lists_devices) report.set_lists_devices(true);
     return findings;
+  }
+
+  void StartCpu() {
+    const auto affinity = GetAffinity();
+    const auto child = pool_.Start(
+        "cpu", [&](Reporter& reporter) { ProbeCpu(OpenRoot(options_), affinity, reporter); });
+    if (child && affinity) MoveToAnotherCpu(*child, *affinity);
   }
 
   void StartNvidia() {

@@ -12,6 +12,7 @@
 #include "model/printable.h"
 #include "model/strings.h"
 #include "model/suggest.h"
+#include "model/units.h"
 #include "model/version.h"
 
 namespace lsxpu {
@@ -67,8 +68,7 @@ void ReadNumber(const std::string& literal, Comparison& comparison) {
     }
     number *= comparison.scale->factor;
     // 1.41 x 1000 is not quite 1410 in binary.
-    if (std::abs(number - std::round(number)) <= std::abs(number) * 1e-15)
-      number = std::round(number);
+    if (std::abs(number - Round(number)) <= std::abs(number) * 1e-15) number = Round(number);
   }
   if (!std::isfinite(number)) throw Error(Quoted(literal) + " is too large");
   comparison.wanted = number;
