@@ -1,0 +1,26 @@
+# Checks our NVIDIA declarations against the Toolkit's headers, where there are any.
+option(LSXPU_REQUIRE_NVIDIA_HEADERS "Fail unless cuda.h and nvml.h are found" OFF)
+find_package(CUDAToolkit QUIET)
+
+add_executable(lsxpu_abi_tests cuda_abi_test.cc nvml_abi_test.cc)
+target_include_directories(lsxpu_abi_tests PRIVATE .. ${PROJECT_SOURCE_DIR}/src)
+target_compile_options(lsxpu_abi_tests PRIVATE -Wno-deprecated-declarations)
+target_link_libraries(lsxpu_abi_tests PRIVATE GTest::gtest_main lsxpu_warnings)
+gtest_discover_tests(lsxpu_abi_tests DISCOVERY_MODE PRE_TEST)
+
+# Older headers lack some of the declarations.
+function(lsxpu_check_against name recent_enough)
+  string(TOLOWER ${name}.h header)
+  find_path(LSXPU_${name}_INCLUDE_DIR ${header} HINTS ${CUDAToolkit_INCLUDE_DIRS} ENV CUDA_HOME PATH_SUFFIXES include)
+  if(LSXPU_${name}_INCLUDE_DIR)
+    file(STRINGS ${LSXPU_${name}_INCLUDE_DIR}/${header} version REGEX ${recent_enough})
+  endif()
+  if(version)
+    target_include_directories(lsxpu_abi_tests SYSTEM PRIVATE ${LSXPU_${name}_INCLUDE_DIR})
+    target_compile_definitions(lsxpu_abi_tests PRIVATE LSXPU_HAVE_${name}_H)
+  elseif(LSXPU_REQUIRE_NVIDIA_HEADERS)
+    message(FATAL_ERROR "no ${header} of CUDA 13 or later; set LSXPU_${name}_INCLUDE_DIR")
+  endif()
+endfunction()
+lsxpu_check_against(CUDA "^#define CUDA_VERSION +(1[3-9]|[2-9][0-9])[0-9][0-9][0-9]")
+lsxpu_check_against(NVML "^#define NVML_API_VERSION +(1[3-9]|[2-9][0-9])")

@@ -1,0 +1,155 @@
+#include <gtest/gtest.h>
+
+#include "abi/same_abi.h"
+
+#ifdef LSXPU_HAVE_NVML_H
+#include <nvml.h>
+
+namespace lsxpu {
+namespace {
+
+TEST(NvmlAbi, ConstantsMatchTheHeader) {
+  EXPECT_CONSTANT(nvml::kSuccess, NVML_SUCCESS);
+  EXPECT_CONSTANT(nvml::kInvalidArgument, NVML_ERROR_INVALID_ARGUMENT);
+  EXPECT_CONSTANT(nvml::kNotSupported, NVML_ERROR_NOT_SUPPORTED);
+  EXPECT_CONSTANT(nvml::kNoPermission, NVML_ERROR_NO_PERMISSION);
+  EXPECT_CONSTANT(nvml::kNotFound, NVML_ERROR_NOT_FOUND);
+  EXPECT_CONSTANT(nvml::kInsufficientPower, NVML_ERROR_INSUFFICIENT_POWER);
+  EXPECT_CONSTANT(nvml::kDriverNotLoaded, NVML_ERROR_DRIVER_NOT_LOADED);
+  EXPECT_CONSTANT(nvml::kIrqIssue, NVML_ERROR_IRQ_ISSUE);
+  EXPECT_CONSTANT(nvml::kFunctionNotFound, NVML_ERROR_FUNCTION_NOT_FOUND);
+  EXPECT_CONSTANT(nvml::kCorruptedInforom, NVML_ERROR_CORRUPTED_INFOROM);
+  EXPECT_CONSTANT(nvml::kGpuIsLost, NVML_ERROR_GPU_IS_LOST);
+  EXPECT_CONSTANT(nvml::kResetRequired, NVML_ERROR_RESET_REQUIRED);
+  EXPECT_CONSTANT(nvml::kOperatingSystem, NVML_ERROR_OPERATING_SYSTEM);
+  EXPECT_CONSTANT(nvml::kVersionMismatch, NVML_ERROR_LIB_RM_VERSION_MISMATCH);
+  EXPECT_CONSTANT(nvml::kArgumentVersionMismatch, NVML_ERROR_ARGUMENT_VERSION_MISMATCH);
+  EXPECT_CONSTANT(nvml::kTextSize, NVML_DEVICE_NAME_V2_BUFFER_SIZE);
+  EXPECT_CONSTANT(nvml::kMaxLinks, NVML_NVLINK_MAX_LINKS);
+  EXPECT_CONSTANT(nvml::kClockSm, NVML_CLOCK_SM);
+  EXPECT_CONSTANT(nvml::kClockMemory, NVML_CLOCK_MEM);
+  EXPECT_CONSTANT(nvml::kSensorGpu, NVML_TEMPERATURE_GPU);
+  EXPECT_CONSTANT(nvml::kModeDefault, NVML_COMPUTEMODE_DEFAULT);
+  EXPECT_CONSTANT(nvml::kModeProhibited, NVML_COMPUTEMODE_PROHIBITED);
+  EXPECT_CONSTANT(nvml::kModeExclusive, NVML_COMPUTEMODE_EXCLUSIVE_PROCESS);
+  EXPECT_CONSTANT(nvml::kCorrected, NVML_MEMORY_ERROR_TYPE_CORRECTED);
+  EXPECT_CONSTANT(nvml::kUncorrected, NVML_MEMORY_ERROR_TYPE_UNCORRECTED);
+  EXPECT_CONSTANT(nvml::kSinceLoad, NVML_VOLATILE_ECC);
+  EXPECT_CONSTANT(nvml::kLifetime, NVML_AGGREGATE_ECC);
+  EXPECT_CONSTANT(nvml::kRemoteSwitch, NVML_NVLINK_DEVICE_TYPE_SWITCH);
+  EXPECT_CONSTANT(nvml::kPeerRead, NVML_P2P_CAPS_INDEX_READ);
+  EXPECT_CONSTANT(nvml::kPeerOk, NVML_P2P_STATUS_OK);
+  EXPECT_CONSTANT(nvml::kFieldLinkSpeed, NVML_FI_DEV_NVLINK_SPEED_MBPS_COMMON);
+  EXPECT_CONSTANT(nvml::kFieldRecoveryAction, NVML_FI_DEV_GET_GPU_RECOVERY_ACTION);
+  EXPECT_CONSTANT(nvml::kValueUnsigned, NVML_VALUE_TYPE_UNSIGNED_INT);
+  EXPECT_CONSTANT(nvml::kValueUnsignedLong, NVML_VALUE_TYPE_UNSIGNED_LONG);
+  EXPECT_CONSTANT(nvml::kValueUnsignedLongLong, NVML_VALUE_TYPE_UNSIGNED_LONG_LONG);
+  EXPECT_CONSTANT(nvml::kRecoveryNone, NVML_GPU_RECOVERY_ACTION_NONE);
+  EXPECT_CONSTANT(nvml::kRecoveryReset, NVML_GPU_RECOVERY_ACTION_GPU_RESET);
+  EXPECT_CONSTANT(nvml::kRecoveryReboot, NVML_GPU_RECOVERY_ACTION_NODE_REBOOT);
+  EXPECT_CONSTANT(nvml::kRecoveryDrain, NVML_GPU_RECOVERY_ACTION_DRAIN_P2P);
+  EXPECT_CONSTANT(nvml::kRecoveryDrainAndReset, NVML_GPU_RECOVERY_ACTION_DRAIN_AND_RESET);
+  EXPECT_CONSTANT(nvml::kFabricNotStarted, NVML_GPU_FABRIC_STATE_NOT_STARTED);
+  EXPECT_CONSTANT(nvml::kFabricInProgress, NVML_GPU_FABRIC_STATE_IN_PROGRESS);
+  EXPECT_CONSTANT(nvml::kFabricCompleted, NVML_GPU_FABRIC_STATE_COMPLETED);
+  EXPECT_CONSTANT(nvml::kHwSlowdown, nvmlClocksThrottleReasonHwSlowdown);
+  EXPECT_CONSTANT(nvml::kSwThermal, nvmlClocksEventReasonSwThermalSlowdown);
+  EXPECT_CONSTANT(nvml::kHwThermal, nvmlClocksThrottleReasonHwThermalSlowdown);
+  EXPECT_CONSTANT(nvml::kPowerBrake, nvmlClocksThrottleReasonHwPowerBrakeSlowdown);
+  EXPECT_CONSTANT(nvml::kAncestorBoard, NVML_TOPOLOGY_INTERNAL);
+  EXPECT_CONSTANT(nvml::kAncestorSwitch, NVML_TOPOLOGY_SINGLE);
+  EXPECT_CONSTANT(nvml::kAncestorSwitches, NVML_TOPOLOGY_MULTIPLE);
+  EXPECT_CONSTANT(nvml::kAncestorHostBridge, NVML_TOPOLOGY_HOSTBRIDGE);
+  EXPECT_CONSTANT(nvml::kAncestorNode, NVML_TOPOLOGY_NODE);
+  EXPECT_CONSTANT(nvml::kAncestorSystem, NVML_TOPOLOGY_SYSTEM);
+}
+
+TEST(NvmlAbi, LayoutsMatchTheHeader) {
+  EXPECT_EQ(sizeof(nvml::PciInfo), sizeof(nvmlPciInfo_t));
+  EXPECT_OFFSET(nvml::PciInfo, ids, nvmlPciInfo_t, pciDeviceId);
+  EXPECT_OFFSET(nvml::PciInfo, bus_id, nvmlPciInfo_t, busId);
+  EXPECT_EQ(sizeof(nvml::Memory), sizeof(nvmlMemory_t));
+  EXPECT_OFFSET(nvml::Memory, total, nvmlMemory_t, total);
+  EXPECT_OFFSET(nvml::Memory, free, nvmlMemory_t, free);
+  EXPECT_EQ(sizeof(nvml::MemoryV2), sizeof(nvmlMemory_v2_t));
+  EXPECT_OFFSET(nvml::MemoryV2, version, nvmlMemory_v2_t, version);
+  EXPECT_OFFSET(nvml::MemoryV2, total, nvmlMemory_v2_t, total);
+  EXPECT_OFFSET(nvml::MemoryV2, free, nvmlMemory_v2_t, free);
+  EXPECT_EQ(sizeof(nvml::Utilization), sizeof(nvmlUtilization_t));
+  EXPECT_OFFSET(nvml::Utilization, gpu, nvmlUtilization_t, gpu);
+  EXPECT_EQ(sizeof(nvml::Temperature), sizeof(nvmlTemperature_t));
+  EXPECT_OFFSET(nvml::Temperature, sensor, nvmlTemperature_t, sensorType);
+  EXPECT_OFFSET(nvml::Temperature, celsius, nvmlTemperature_t, temperature);
+  EXPECT_EQ(sizeof(nvml::Attributes), sizeof(nvmlDeviceAttributes_t));
+  EXPECT_OFFSET(nvml::Attributes, multiprocessors, nvmlDeviceAttributes_t, multiprocessorCount);
+  EXPECT_OFFSET(nvml::Attributes, gpu_slices, nvmlDeviceAttributes_t, gpuInstanceSliceCount);
+  EXPECT_OFFSET(nvml::Attributes, memory_mb, nvmlDeviceAttributes_t, memorySizeMB);
+  EXPECT_EQ(sizeof(nvml::FieldValue), sizeof(nvmlFieldValue_t));
+  EXPECT_OFFSET(nvml::FieldValue, id, nvmlFieldValue_t, fieldId);
+  EXPECT_OFFSET(nvml::FieldValue, type, nvmlFieldValue_t, valueType);
+  EXPECT_OFFSET(nvml::FieldValue, error, nvmlFieldValue_t, nvmlReturn);
+  EXPECT_OFFSET(nvml::FieldValue, value, nvmlFieldValue_t, value);
+  EXPECT_EQ(sizeof(nvml::FabricInfo), sizeof(nvmlGpuFabricInfo_v2_t));
+  EXPECT_OFFSET(nvml::FabricInfo, status, nvmlGpuFabricInfo_v2_t, status);
+  EXPECT_OFFSET(nvml::FabricInfo, state, nvmlGpuFabricInfo_v2_t, state);
+  EXPECT_CONSTANT(nvml::MemoryV2().version, nvmlMemory_v2);
+  EXPECT_CONSTANT(nvml::Temperature().version, nvmlTemperature_v1);
+  EXPECT_CONSTANT(nvml::FabricInfo().version, nvmlGpuFabricInfo_v2);
+}
+
+TEST(NvmlAbi, SignaturesMatchTheHeader) {
+  EXPECT_FUNCTION(nvml::kInit, nvmlInit_v2);
+  EXPECT_FUNCTION(nvml::kGetDriverVersion, nvmlSystemGetDriverVersion);
+  EXPECT_FUNCTION(nvml::kGetCudaVersion, nvmlSystemGetCudaDriverVersion_v2);
+  EXPECT_FUNCTION(nvml::kGetCount, nvmlDeviceGetCount_v2);
+  EXPECT_FUNCTION(nvml::kGetHandle, nvmlDeviceGetHandleByIndex_v2);
+  EXPECT_FUNCTION(nvml::kGetName, nvmlDeviceGetName);
+  EXPECT_FUNCTION(nvml::kGetUuid, nvmlDeviceGetUUID);
+  EXPECT_FUNCTION(nvml::kGetSerial, nvmlDeviceGetSerial);
+  EXPECT_FUNCTION(nvml::kGetVbios, nvmlDeviceGetVbiosVersion);
+  EXPECT_FUNCTION(nvml::kGetPciInfo, nvmlDeviceGetPciInfo_v3);
+  EXPECT_FUNCTION(nvml::kGetMinor, nvmlDeviceGetMinorNumber);
+  EXPECT_FUNCTION(nvml::kGetCapability, nvmlDeviceGetCudaComputeCapability);
+  EXPECT_FUNCTION(nvml::kGetMemoryV2, nvmlDeviceGetMemoryInfo_v2);
+  EXPECT_FUNCTION(nvml::kGetMemory, nvmlDeviceGetMemoryInfo);
+  EXPECT_FUNCTION(nvml::kGetBusWidth, nvmlDeviceGetMemoryBusWidth);
+  EXPECT_FUNCTION(nvml::kGetMaxClock, nvmlDeviceGetMaxClockInfo);
+  EXPECT_FUNCTION(nvml::kGetUtilization, nvmlDeviceGetUtilizationRates);
+  EXPECT_FUNCTION(nvml::kGetPower, nvmlDeviceGetPowerUsage);
+  EXPECT_FUNCTION(nvml::kGetPowerLimit, nvmlDeviceGetEnforcedPowerLimit);
+  EXPECT_FUNCTION(nvml::kGetTemperatureV, nvmlDeviceGetTemperatureV);
+  EXPECT_FUNCTION(nvml::kGetTemperature, nvmlDeviceGetTemperature);
+  EXPECT_FUNCTION(nvml::kGetPersistence, nvmlDeviceGetPersistenceMode);
+  EXPECT_FUNCTION(nvml::kGetComputeMode, nvmlDeviceGetComputeMode);
+  EXPECT_FUNCTION(nvml::kGetEccMode, nvmlDeviceGetEccMode);
+  EXPECT_FUNCTION(nvml::kGetMigMode, nvmlDeviceGetMigMode);
+  EXPECT_FUNCTION(nvml::kGetMigSlots, nvmlDeviceGetMaxMigDeviceCount);
+  EXPECT_FUNCTION(nvml::kGetMigHandle, nvmlDeviceGetMigDeviceHandleByIndex);
+  EXPECT_FUNCTION(nvml::kGetAttributes, nvmlDeviceGetAttributes_v2);
+  EXPECT_FUNCTION(nvml::kGetLinkState, nvmlDeviceGetNvLinkState);
+  EXPECT_FUNCTION(nvml::kGetRemoteType, nvmlDeviceGetNvLinkRemoteDeviceType);
+  EXPECT_FUNCTION(nvml::kGetRemotePci, nvmlDeviceGetNvLinkRemotePciInfo_v2);
+  EXPECT_FUNCTION(nvml::kGetPeerStatus, nvmlDeviceGetP2PStatus);
+  EXPECT_FUNCTION(nvml::kGetAncestor, nvmlDeviceGetTopologyCommonAncestor);
+  EXPECT_FUNCTION(nvml::kGetEccErrors, nvmlDeviceGetTotalEccErrors);
+  EXPECT_FUNCTION(nvml::kGetRemappedRows, nvmlDeviceGetRemappedRows);
+  EXPECT_FUNCTION(nvml::kGetPagesPending, nvmlDeviceGetRetiredPagesPendingStatus);
+  EXPECT_FUNCTION(nvml::kGetFieldValues, nvmlDeviceGetFieldValues);
+  // The header names the newest structure, and the version field lets a caller pass an older one.
+  EXPECT_FUNCTION(nvml::Getter<nvmlGpuFabricInfoV_t*>{nvml::kGetFabricInfo.name},
+                  nvmlDeviceGetGpuFabricInfoV);
+  EXPECT_FUNCTION(nvml::kGetClockEvents, nvmlDeviceGetCurrentClocksEventReasons);
+  EXPECT_FUNCTION(nvml::kGetThrottling, nvmlDeviceGetCurrentClocksThrottleReasons);
+  EXPECT_FUNCTION(nvml::kGetPcieWidth, nvmlDeviceGetCurrPcieLinkWidth);
+  EXPECT_FUNCTION(nvml::kGetPcieGeneration, nvmlDeviceGetCurrPcieLinkGeneration);
+  EXPECT_FUNCTION(nvml::kGetMaxPcieWidth, nvmlDeviceGetMaxPcieLinkWidth);
+  EXPECT_FUNCTION(nvml::kGetMaxPcieGeneration, nvmlDeviceGetMaxPcieLinkGeneration);
+  EXPECT_FUNCTION(nvml::kGetPcieReplays, nvmlDeviceGetPcieReplayCounter);
+}
+
+}  // namespace
+}  // namespace lsxpu
+
+#else
+TEST(NvmlAbi, MatchesTheHeader) { GTEST_SKIP() << "CMake found no nvml.h of CUDA 13 or later"; }
+#endif

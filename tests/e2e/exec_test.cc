@@ -1,0 +1,108 @@
+#include "support/machine.h"
+
+namespace lsxpu {
+namespace {
+
+class Exec : public Machine {
+ protected:
+  Exec() {
+    AddServerCpus();
+    AddNvidia("a100x4");
+  }
+
+  // The indices of the GPUs that the command sees.
+  std::string Sees(const std::string& arguments, const std::string& variables = "") const {
+    return Out(variables + " lsxpu exec " + arguments +
+               " -- lsxpu get gpu.id --sysroot root --driver-dir $BUILD/tests/fake_driver | xargs");
+  }
+};
+
+TEST_F(Exec, PrefersFreeMemoryAndThenGoodLinks) {
+  Driver("0.nvlink_to = 2\n2.nvlink_to = 0\n1.nvlink_to = 3\n3.nvlink_to = 1\n1.free_mib = 81160");
+  EXPECT_EQ(Sees("-n 2"), "1 3");
+  Driver("1.free_mib = 100\n2.free_mib = 100");
+  EXPECT_EQ(Sees("-n 2"), "0 3");
+}
+
+TEST_F(Exec, OnlyNarrowsAnInheritedMask) {
+  EXPECT_EQ(Sees("", "CUDA_VISIBLE_DEVICES=3,1"), "1 3");
+  EXPECT_THAT(Run("CUDA_VISIBLE_DEVICES=3 lsxpu exec --where 'state == hidden' -- echo ran"),
+              Refuses("no usable GPU", 125));
+}
+
+TEST_F(Exec, NamesGpusByUuidAndChangesNothingElse) {
+  EXPECT_EQ(Out("diff <(env | sort) <(lsxpu exec cuda:1 -- env | sort) | grep '^[<>]' | grep -v "
+                "'^. _=' || true"),
+            "> CUDA_VISIBLE_DEVICES=" + Out("lsxpu get cuda:1.uuid"));
+}
+
+TEST_F(Exec, IndicesComeWithThePciOrder) {
+  Driver(
+      "1.uuid = GPU-00000000-0000-0000-0000-000000000000\n2.uuid = "
+      "GPU-00000000-0000-0000-0000-000000000000");
+  EXPECT_EQ(Out("lsxpu export env c2:00.0"),
+            "export CUDA_VISIBLE_DEVICES='2'\nexport CUDA_DEVICE_ORDER='PCI_BUS_ID'");
+}
+
+TEST_F(Exec, StatusesAreThoseOfEnv) {
+  EXPECT_THAT(Run("lsxpu exec -- sh -c 'exit 7'"), Exits(7));
+  EXPECT_THAT(Run("lsxpu exec --bogus -- true"), Refuses("unknown flag", 125));
+  EXPECT_THAT(Run("lsxpu exec -- ./driver.conf"), Refuses("cannot run", 126));
+  EXPECT_THAT(Run("lsxpu exec -- no-such-program"), Refuses("cannot run", 127));
+}
+
+TEST_F(Exec, TheCommandInheritsNoChildren) {
+  EXPECT_EQ(
+      Out(R"(lsxpu exec -- sh -c 'exec grep -l "^PPid:.$$\$" /proc/[0-9]*/status' 2>/dev/null || true)"),
+      "");
+}
+
+TEST_F(Exec, BindsNearThePhysicalGpuWithinTheAllowedCpus) {
+  const std::string cpu = Out("command lsxpu get cpu.allowed_cpus | grep -o '[0-9]*$'");
+  Put("sys/bus/pci/devices/0000:d4:00.0/local_cpulist", cpu + ",60000-60015");
+  Put("sys/bus/pci/devices/0000:68:00.0/local_cpulist", "60048-60063");
+  const std::string show = " --bind -- lsxpu get cpu.allowed_cpus";
+  EXPECT_EQ(Out("CUDA_VISIBLE_DEVICES=3,0 lsxpu exec cuda:0" + show), cpu);
+  const Ran far = Run("CUDA_VISIBLE_DEVICES=3,0 lsxpu exec cuda:1" + show);
+  EXPECT_THAT(far, Exits(0, "so the affinity stays"));
+  EXPECT_EQ(far.out, Out("command lsxpu get cpu.allowed_cpus"));
+}
+
+TEST_F(Exec, AFailedExportEnvFailsItsEval) {
+  EXPECT_THAT(Run(R"sh(eval "$(lsxpu export env -n 5)")sh"), Exits(1));
+  EXPECT_THAT(Run(R"sh(eval "$(lsxpu export env --bogus)")sh"), Exits(1));
+}
+
+TEST_F(Exec, ArchitecturesNeedAGpuOrASnapshot) {
+  Out("lsxpu snapshot -o gpu.json");
+  EXPECT_THAT(Run("CUDA_VISIBLE_DEVICES= lsxpu export cuda-archs"), Refuses("no usable GPU", 1));
+  EXPECT_THAT(Run("lsxpu export hip-archs"), Refuses("no usable GPU", 1));
+  EXPECT_EQ(Out("CUDA_VISIBLE_DEVICES= command lsxpu export cuda-archs --from gpu.json"), "80");
+}
+
+TEST_F(Exec, CtestSchedulesFromTheExportAndCmakeTakesTheArchitectures) {
+  Driver("3.cc_major = 9");
+  Write("p/CMakeLists.txt", R"(cmake_minimum_required(VERSION 3.20)
+project(p NONE)
+list(LENGTH CMAKE_CUDA_ARCHITECTURES count)
+message(STATUS "${count} architectures")
+enable_testing()
+add_test(NAME t COMMAND printenv CTEST_RESOURCE_GROUP_0_GPUS CTEST_RESOURCE_GROUP_1_GPUS)
+set_tests_properties(t PROPERTIES RESOURCE_GROUPS "2,gpus:1")
+)");
+  EXPECT_THAT(
+      Out(R"sh(cmake -S p -B b -G Ninja -DCMAKE_CUDA_ARCHITECTURES="$(lsxpu export cuda-archs)")sh"),
+      HasSubstr("2 architectures"));
+  EXPECT_THAT(Out("lsxpu export ctest cuda:1 cuda:3 >gpus.json && ctest --test-dir b -V "
+                  "--resource-spec-file $PWD/gpus.json"),
+              AllOf(HasSubstr("id:1,slots:1"), HasSubstr("id:3,slots:1")));
+}
+
+TEST_F(Exec, GresHasRealMinorsAndSlurmsCoreNumbers) {
+  EXPECT_EQ(Out("lsxpu export gres cuda:0 cuda:3"),
+            "NodeName=node1 Name=gpu Type=nvidia_a100-sxm4-80gb File=/dev/nvidia3 Cores=0-1\n"
+            "NodeName=node1 Name=gpu Type=nvidia_a100-sxm4-80gb File=/dev/nvidia6 Cores=2-3");
+}
+
+}  // namespace
+}  // namespace lsxpu

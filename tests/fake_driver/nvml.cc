@@ -1,0 +1,226 @@
+// A libnvidia-ml.so.1 that answers from a data file.
+#include <cstring>
+#include <set>
+
+#include "machine.h"
+#include "probe/nvidia_abi.h"
+
+namespace {
+
+namespace nvml = lsxpu::nvml;
+using fake::Scope;
+using nvml::Device;
+
+Device HandleOf(const Scope& scope) {
+  static std::set<Scope> scopes;
+  return reinterpret_cast<Device>(const_cast<Scope*>(&*scopes.insert(scope).first));
+}
+
+const Scope& ScopeOf(Device device) {
+  static const Scope kMachine;
+  return device == nullptr ? kMachine : *reinterpret_cast<const Scope*>(device);
+}
+
+template <typename T>
+int Give(Device device, const char* function, const std::string& key, T* out) {
+  if (const int fault = fake::Fault(ScopeOf(device), function)) return fault;
+  const auto number = fake::Number(ScopeOf(device), key);
+  if (number) *out = static_cast<T>(*number);
+  return number ? nvml::kSuccess : nvml::kNotSupported;
+}
+
+int GiveText(Device device, const char* function, const std::string& key, char* out, size_t size) {
+  if (const int fault = fake::Fault(ScopeOf(device), function)) return fault;
+  const auto text = fake::Text(ScopeOf(device), key);
+  if (text) fake::CopyText(*text, out, size);
+  return text ? nvml::kSuccess : nvml::kNotSupported;
+}
+
+template <typename Memory>
+int GiveMemory(Device device, const char* function, Memory* memory) {
+  const int result = Give(device, function, "memory_mib", &memory->total);
+  memory->total <<= 20U;
+  memory->free = fake::Number(ScopeOf(device), "free_mib").value_or(0) << 20U;
+  return result;
+}
+
+// "switch", "down", or the number of the GPU at the other end.
+std::string LinkEnd(Device device) {
+  return fake::Text(ScopeOf(device), "nvlink_to").value_or("down");
+}
+
+}  // namespace
+
+// NOLINTBEGIN(readability-identifier-naming): NVIDIA chose the names.
+extern "C" {
+
+int nvmlInit_v2() { return fake::Fault("", __func__); }
+int nvmlSystemGetDriverVersion(char* out, unsigned size) {
+  return GiveText(nullptr, __func__, "driver", out, size);
+}
+int nvmlSystemGetCudaDriverVersion_v2(int* out) {
+  return Give(nullptr, __func__, "cuda_version", out);
+}
+int nvmlDeviceGetCount_v2(unsigned* out) { return Give(nullptr, __func__, "gpus", out); }
+
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, Device* out) {
+  *out = HandleOf(std::to_string(index) + ".");
+  return fake::Fault(ScopeOf(*out), __func__);
+}
+
+int nvmlDeviceGetName(Device gpu, char* out, unsigned size) {
+  return GiveText(gpu, __func__, "name", out, size);
+}
+int nvmlDeviceGetUUID(Device gpu, char* out, unsigned size) {
+  return GiveText(gpu, __func__, "uuid", out, size);
+}
+int nvmlDeviceGetSerial(Device gpu, char* out, unsigned size) {
+  return GiveText(gpu, __func__, "serial", out, size);
+}
+int nvmlDeviceGetVbiosVersion(Device gpu, char* out, unsigned size) {
+  return GiveText(gpu, __func__, "vbios", out, size);
+}
+int nvmlDeviceGetMinorNumber(Device gpu, unsigned* out) {
+  return Give(gpu, __func__, "minor", out);
+}
+int nvmlDeviceGetMemoryBusWidth(Device gpu, unsigned* out) {
+  return Give(gpu, __func__, "bus_bits", out);
+}
+int nvmlDeviceGetPowerUsage(Device gpu, unsigned* out) {
+  return Give(gpu, __func__, "power_mw", out);
+}
+int nvmlDeviceGetEnforcedPowerLimit(Device gpu, unsigned* out) {
+  return Give(gpu, __func__, "power_limit_mw", out);
+}
+int nvmlDeviceGetPersistenceMode(Device gpu, int* out) {
+  return Give(gpu, __func__, "persistence", out);
+}
+int nvmlDeviceGetComputeMode(Device gpu, int* out) {
+  return Give(gpu, __func__, "compute_mode", out);
+}
+int nvmlDeviceGetMaxMigDeviceCount(Device gpu, unsigned* out) {
+  return Give(gpu, __func__, "mig_slots", out);
+}
+int nvmlDeviceGetRetiredPagesPendingStatus(Device gpu, int* out) {
+  return Give(gpu, __func__, "pages_pending", out);
+}
+int nvmlDeviceGetCurrentClocksEventReasons(Device gpu, uint64_t* out) {
+  return Give(gpu, __func__, "clock_events", out);
+}
+int nvmlDeviceGetCurrentClocksThrottleReasons(Device gpu, uint64_t* out) {
+  return Give(gpu, __func__, "clock_events", out);
+}
+int nvmlDeviceGetCurrPcieLinkWidth(Device gpu, unsigned* out) {
+  return Give(gpu, __func__, "pcie_width", out);
+}
+int nvmlDeviceGetMaxPcieLinkWidth(Device gpu, unsigned* out) {
+  return Give(gpu, __func__, "pcie_max_width", out);
+}
+int nvmlDeviceGetCurrPcieLinkGeneration(Device gpu, unsigned* out) {
+  return Give(gpu, __func__, "pcie_generation", out);
+}
+int nvmlDeviceGetMaxPcieLinkGeneration(Device gpu, unsigned* out) {
+  return Give(gpu, __func__, "pcie_max_generation", out);
+}
+int nvmlDeviceGetPcieReplayCounter(Device gpu, unsigned* out) {
+  return Give(gpu, __func__, "pcie_replays", out);
+}
+int nvmlDeviceGetMemoryInfo(Device gpu, nvml::Memory* out) {
+  return GiveMemory(gpu, __func__, out);
+}
+int nvmlDeviceGetMemoryInfo_v2(Device gpu, nvml::MemoryV2* out) {
+  return GiveMemory(gpu, __func__, out);
+}
+int nvmlDeviceGetUtilizationRates(Device gpu, nvml::Utilization* out) {
+  return Give(gpu, __func__, "utilization", &out->gpu);
+}
+int nvmlDeviceGetTemperatureV(Device gpu, nvml::Temperature* out) {
+  return Give(gpu, __func__, "temperature", &out->celsius);
+}
+int nvmlDeviceGetTemperature(Device gpu, int /*sensor*/, unsigned* out) {
+  return Give(gpu, __func__, "temperature", out);
+}
+int nvmlDeviceGetEccMode(Device gpu, int* out, int* /*pending*/) {
+  return Give(gpu, __func__, "ecc", out);
+}
+int nvmlDeviceGetMigMode(Device gpu, unsigned* out, unsigned* /*pending*/) {
+  return Give(gpu, __func__, "mig", out);
+}
+int nvmlDeviceGetAttributes_v2(Device gpu, nvml::Attributes* out) {
+  return Give(gpu, __func__, "sms", &out->multiprocessors);
+}
+int nvmlDeviceGetP2PStatus(Device gpu, Device /*peer*/, int /*kind*/, int* out) {
+  return Give(gpu, __func__, "peer_status", out);
+}
+int nvmlDeviceGetTopologyCommonAncestor(Device gpu, Device /*peer*/, int* out) {
+  return Give(gpu, __func__, "ancestor", out);
+}
+
+int nvmlDeviceGetPciInfo_v3(Device gpu, nvml::PciInfo* out) {
+  Give(gpu, __func__, "pci_ids", &out->ids);
+  return GiveText(gpu, __func__, "pci", out->bus_id.data(), out->bus_id.size());
+}
+
+int nvmlDeviceGetCudaComputeCapability(Device gpu, int* major, int* minor) {
+  Give(gpu, __func__, "cc_minor", minor);
+  return Give(gpu, __func__, "cc_major", major);
+}
+
+int nvmlDeviceGetMaxClockInfo(Device gpu, int clock, unsigned* out) {
+  return Give(gpu, __func__, clock == nvml::kClockMemory ? "memory_mhz" : "max_mhz", out);
+}
+
+int nvmlDeviceGetMigDeviceHandleByIndex(Device gpu, unsigned slot, Device* out) {
+  const auto slices = fake::Children(ScopeOf(gpu), "slices");
+  // Real slots have gaps.
+  if (slot % 2 != 0 || slot / 2 >= slices.size()) return nvml::kNotFound;
+  *out = HandleOf(slices[slot / 2]);
+  return nvml::kSuccess;
+}
+
+int nvmlDeviceGetNvLinkState(Device gpu, unsigned link, int* out) {
+  unsigned links = 0;
+  if (const int error = Give(gpu, __func__, "nvlinks", &links)) return error;
+  *out = LinkEnd(gpu) == "down" ? 0 : 1;
+  return link < links ? nvml::kSuccess : nvml::kInvalidArgument;
+}
+
+int nvmlDeviceGetNvLinkRemoteDeviceType(Device gpu, unsigned /*link*/, int* out) {
+  *out = LinkEnd(gpu) == "switch" ? nvml::kRemoteSwitch : 0;
+  return nvml::kSuccess;
+}
+
+int nvmlDeviceGetNvLinkRemotePciInfo_v2(Device gpu, unsigned /*link*/, nvml::PciInfo* out) {
+  return nvmlDeviceGetPciInfo_v3(HandleOf(LinkEnd(gpu) + "."), out);
+}
+
+int nvmlDeviceGetTotalEccErrors(Device gpu, int type, int span, uint64_t* out) {
+  const std::string key = type == nvml::kCorrected ? "ecc_corrected" : "ecc_uncorrected";
+  return Give(gpu, __func__, span == nvml::kLifetime ? key + "_lifetime" : key, out);
+}
+
+int nvmlDeviceGetRemappedRows(Device gpu, unsigned* corrected, unsigned* uncorrected,
+                              unsigned* pending, unsigned* failed) {
+  *corrected = 0;
+  Give(gpu, __func__, "remap_pending", pending);
+  Give(gpu, __func__, "remap_failed", failed);
+  return Give(gpu, __func__, "remapped_rows", uncorrected);
+}
+
+int nvmlDeviceGetFieldValues(Device gpu, int /*count*/, nvml::FieldValue* field) {
+  uint32_t value = 0;
+  field->error =
+      Give(gpu, __func__, field->id == nvml::kFieldLinkSpeed ? "nvlink_mbps" : "recovery", &value);
+  field->type = nvml::kValueUnsigned;
+  // The rest of the union is not cleared.
+  field->value.fill(std::byte{0xAB});
+  std::memcpy(field->value.data(), &value, sizeof value);
+  return nvml::kSuccess;
+}
+
+int nvmlDeviceGetGpuFabricInfoV(Device gpu, nvml::FabricInfo* out) {
+  Give(gpu, __func__, "fabric_status", &out->status);
+  return Give(gpu, __func__, "fabric_state", &out->state);
+}
+}
+// NOLINTEND(readability-identifier-naming)

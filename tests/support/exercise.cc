@@ -1,0 +1,128 @@
+#include "support/exercise.h"
+
+#include <sys/mman.h>
+
+#include <set>
+#include <stdexcept>
+
+#include "analysis/check.h"
+#include "analysis/diff.h"
+#include "analysis/doctor.h"
+#include "analysis/outliers.h"
+#include "analysis/redact.h"
+#include "analysis/topo.h"
+#include "io/dot.h"
+#include "io/fleet_reader.h"
+#include "io/message_reader.h"
+#include "io/message_writer.h"
+#include "io/text/topology.h"
+#include "model/error.h"
+#include "model/file_descriptor.h"
+#include "probe/masks.h"
+#include "query/selection.h"
+#include "query/term.h"
+
+namespace lsxpu {
+namespace {
+
+void Require(bool holds, const char* invariant) {
+  if (!holds) throw std::logic_error(invariant);
+}
+
+template <typename Action>
+bool Accepts(const Action& action) {
+  try {
+    action();
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+const v1::Host& SampleHost() {
+  static const v1::Host kHost =
+      ReadHosts(R"({"hosts": [{"name": "h", "format_version": 1, "kernel": "6.1.0", "devices": [
+      {"name": "cpu:0", "type": "cpu", "state": "usable", "flags": ["avx2"], "isa_level": "x86-64-v3", "allowed_cpus": "0-3"},
+      {"name": "cuda:0", "type": "cuda", "state": "usable", "ordinal": 0, "memory_size": 85520809984, "uuid": "GPU-ab",
+       "compute_capability": 9, "driver_version": "550.90.07", "model": "H100", "environment": {"cuda": "12.4"}},
+      {"name": "0000:2a:00.0", "type": "cuda", "state": "hidden", "uuid": "GPU-ac", "pci_bus_id": "0000:2a:00.0"},
+      {"name": "0000:3a:00.0", "type": "rocm", "state": "unknown"}]}]})",
+                Format::kJson)
+          .front();
+  return kHost;
+}
+
+void UseHost(v1::Host host) {
+  const Devices devices = Selection({}, {}, false).Apply(host).devices;
+  Examine(host, devices, Kinds::All());
+  const v1::HostTopology topology = TopologyOf(host, devices);
+  TopologyText(topology, {.width = 40});
+  TopologyDot(topology);
+  Diff(&SampleHost(), &host);
+  Outliers outliers;
+  outliers.Add(SampleHost());
+  outliers.Add(host);
+  outliers.Groups();
+  Redact(host);
+  Encode(host, Format::kJson);
+}
+
+}  // namespace
+
+std::vector<v1::Host> ReadHosts(std::string_view bytes, Format format) {
+  SilenceProtobuf();
+  const FileDescriptor file(memfd_create("snapshot", 0));
+  Require(WriteAll(file.get(), bytes) && lseek(file.get(), 0, SEEK_SET) == 0,
+          "the memory file works");
+  std::vector<v1::Host> hosts;
+  ReadFleet({{"-"}, format, file.get(), [](const std::string&) {}},
+            [&](const v1::Host& host) { hosts.push_back(host); });
+  return hosts;
+}
+
+bool ExerciseExpression(std::string_view text) {
+  const bool condition =
+      Accepts([&] { Selection({}, {std::string(text)}, true).Apply(SampleHost()); });
+  const bool term = Accepts([&] { EvaluateTerm(ParseTerm(text), SampleHost(), false); });
+  const bool requirements = Accepts([&] {
+    for (const Requirement& requirement : ParseRequirementsFile(text, "file"))
+      Check(requirement, SampleHost(), false);
+  });
+  return condition || term || requirements;
+}
+
+bool ExerciseTfName(std::string_view text) {
+  const auto name = TfName::Parse(text);
+  Require(Accepts([&] { TfName::ParseFilter(text); }) == name.has_value(), "both parsers agree");
+  Require(!name || TfName::Parse(name->ToString()) == name, "a name survives printing");
+  Accepts([&] { Selector::Parse(text); });
+  return name.has_value();
+}
+
+bool ExerciseMasks(std::string_view text) {
+  const std::vector<std::string> uuids = {"GPU-ab12", "GPU-ab34", "", "GPU-cd56", "MIG-ef78"};
+  bool any = false;
+  for (const MaskResult& result :
+       {ApplyCudaMask(text, uuids, 4), ApplyRocrMask(text, uuids), ApplyHipMask(text, uuids)}) {
+    const std::set<size_t> distinct(result.visible.begin(), result.visible.end());
+    Require(distinct.size() == result.visible.size(), "no device is visible twice");
+    Require(distinct.empty() || *distinct.rbegin() < uuids.size(), "only real devices are visible");
+    any = any || !distinct.empty();
+  }
+  return any;
+}
+
+bool ExerciseSnapshot(std::string_view bytes) {
+  bool any = false;
+  for (const Format format :
+       {Format::kJson, Format::kBinary, Format::kDelimited, Format::kTextproto}) {
+    std::vector<v1::Host> hosts;
+    if (!Accepts([&] { hosts = ReadHosts(bytes, format); })) continue;
+    Require(!hosts.empty(), "no input is an empty fleet");
+    UseHost(hosts.front());
+    any = true;
+  }
+  return any;
+}
+
+}  // namespace lsxpu

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <filesystem>
+#include <ostream>
+#include <string>
+
+namespace lsxpu {
+
+using testing::AllOf;
+using testing::HasSubstr;
+using testing::Not;
+
+struct Ran {
+  int status = 0;
+  // Without its last line end.
+  std::string out;
+  std::string err;
+};
+
+std::ostream& operator<<(std::ostream& stream, const Ran& ran);
+
+// The status, and text that stdout or stderr holds.
+testing::Matcher<Ran> Exits(int status, const std::string& says = "");
+// The status, nothing on stdout, and text that stderr holds.
+testing::Matcher<Ran> Refuses(const std::string& says, int status = 2);
+
+// A temporary folder in which bash runs the real binary, with no visibility variable set.
+class Sandbox : public testing::Test {
+ protected:
+  Sandbox();
+  ~Sandbox() override;
+
+  // Runs under `set -o pipefail`. $SOURCE is the source tree.
+  Ran Run(const std::string& script) const;
+  // The output of a script that must succeed.
+  std::string Out(const std::string& script) const;
+  // `lsxpu ARGUMENTS --json`, whatever its status, through `jq -cr FILTER`.
+  std::string Jq(const std::string& arguments, const std::string& filter) const;
+  bool Has(const std::string& program) const { return Run("command -v " + program).status == 0; }
+
+  // Paths are relative to the folder.
+  void Write(const std::string& path, const std::string& contents) const;
+  void Link(const std::string& path, const std::string& target) const;
+  std::filesystem::path Path(const std::string& path) const { return folder_ / path; }
+
+  // From now on `lsxpu` in a script gets these flags too. `command lsxpu` does not.
+  void AddFlags(const std::string& flags) { flags_ += " " + flags; }
+
+ private:
+  std::filesystem::path folder_;
+  std::string flags_;
+};
+
+}  // namespace lsxpu
