@@ -1,0 +1,128 @@
+# Made by `lsxpu generate fish`. Do not edit.
+
+function __lsxpu_offer
+    switch "$argv[1] $argv[2]"
+        case 'check flags'
+            printf '%s\n' '--all --file --format --json --no-header --from --from-attributes --input-format --sysroot --driver-dir --timeout --task --help'
+        case 'get flags'
+            printf '%s\n' '--all --from --from-attributes --input-format --sysroot --driver-dir --timeout --task --help'
+        case 'outliers flags'
+            printf '%s\n' '--format --json --no-header --from --from-attributes --input-format --sysroot --driver-dir --timeout --task --help'
+        case 'diff flags'
+            printf '%s\n' '--format --json --no-header --from --input-format --sysroot --driver-dir --timeout --task --help'
+        case 'fields flags'
+            printf '%s\n' '--format --json --no-header --help'
+        case 'generate flags'
+            printf '%s\n' '--help'
+        case 'autotune show flags'
+            printf '%s\n' '--message --format --json --no-header --input-format --help'
+        case 'snapshot flags'
+            printf '%s\n' '--output --redact --format --json --from --from-attributes --input-format --sysroot --driver-dir --timeout --task --help'
+        case 'export flags'
+            printf '%s\n' '--where --all --count --from --from-attributes --input-format --sysroot --driver-dir --timeout --task --help'
+        case 'list flags' 'props flags'
+            printf '%s\n' '--where --all --format --json --columns --no-header --as --from --from-attributes --input-format --sysroot --driver-dir --timeout --task --help'
+        case 'filter flags'
+            printf '%s\n' '--where --all --job-filters --cluster-filters --format --json --columns --no-header --as --from --from-attributes --input-format --sysroot --driver-dir --timeout --task --help'
+        case 'autotune verify flags'
+            printf '%s\n' '--where --all --message --format --json --no-header --from --from-attributes --input-format --sysroot --driver-dir --timeout --task --help'
+        case 'exec flags'
+            printf '%s\n' '--where --count --bind --sysroot --driver-dir --timeout --task --help'
+        case 'doctor flags' 'topo flags'
+            printf '%s\n' '--where --format --json --no-header --from --from-attributes --input-format --sysroot --driver-dir --timeout --task --help'
+        case '* --columns'
+            printf '%s\n' '@columns'
+        case '* --where'
+            printf '%s\n' '@conditions'
+        case '* --file' '* --job-filters' '* --cluster-filters' '* --output' '* -o' '* --from' '* --from-attributes' 'diff first' 'diff rest' 'autotune show first' 'autotune verify first'
+            printf '%s\n' '@files'
+        case '* --sysroot' '* --driver-dir'
+            printf '%s\n' '@folders'
+        case '* --count' '* -n' '* --timeout' '* --task' 'get rest' 'snapshot first' 'snapshot rest' 'outliers first' 'outliers rest' 'autotune show rest' 'fields first' 'fields rest' 'generate rest'
+            printf '%s\n' '@nothing'
+        case 'list first' 'list rest' 'props first' 'props rest' 'filter first' 'filter rest' 'doctor first' 'doctor rest' 'topo first' 'topo rest' 'exec first' 'exec rest' 'export rest' 'autotune verify rest'
+            printf '%s\n' '@selectors'
+        case 'get first' 'check first' 'check rest'
+            printf '%s\n' '@terms'
+        case '* --message'
+            printf '%s\n' 'AutotuningLog AutotuningLogs AutotuneResults'
+        case '* --as'
+            printf '%s\n' 'determined properties named-properties attributes job-filters autotuning'
+        case 'export first'
+            printf '%s\n' 'env cuda-archs torch-archs hip-archs ctest gres'
+        case '* --input-format' 'snapshot --format'
+            printf '%s\n' 'json jsonl protojson textproto binary delimited'
+        case 'generate first'
+            printf '%s\n' 'man bash zsh fish'
+        case 'autotune first'
+            printf '%s\n' 'show verify'
+        case 'list --format' 'props --format' 'filter --format' 'diff --format' 'outliers --format' 'autotune show --format' 'fields --format'
+            printf '%s\n' 'text json jsonl csv protojson textproto binary delimited'
+        case 'topo --format'
+            printf '%s\n' 'text json jsonl csv protojson textproto binary delimited dot'
+        case 'check --format' 'doctor --format' 'autotune verify --format'
+            printf '%s\n' 'text json jsonl csv protojson textproto binary delimited junit markdown'
+    end
+end
+
+function __lsxpu_complete
+    set -l words (commandline -opc)
+    set -l current (commandline -ct)
+    set -l command
+    set -l place first
+    set -l flag
+    set -l lead ''
+    if string match -q -- '--*=*' $current
+        set -a words (string split -m1 -f1 -- = $current)
+        set lead $words[-1]=
+        set current (string split -m1 -f2 -- = $current)
+    end
+    for word in $words[2..]
+        set -l shown "$command"
+        test -n "$command"; or set shown list
+        if set -q flag[1]
+            set flag
+        else if test "$word" = --
+            test "$words[-1]" = --; and __fish_complete_command; or __fish_complete_path $current
+            return
+        else if string match -q -- '-*' $word
+            count (__lsxpu_offer "$shown" $word) >/dev/null; and set flag $word
+        else if test "$command" = autotune
+            set -a command $word
+        else if test -z "$command"; and count (__lsxpu_offer $word first) >/dev/null
+            set command $word
+        else
+            set command $shown
+            set place rest
+        end
+    end
+    string match -q -- '-*' $current; and set place flags
+    set -q flag[1]; and set place $flag
+    set -l candidates
+    if test -z "$command"
+        test $place = first; and set candidates list props filter get check doctor topo exec export snapshot diff outliers autotune fields generate
+        set command list
+    end
+    set -l offer (__lsxpu_offer "$command" $place)
+    switch "$offer"
+        case @nothing
+        case @files
+            set candidates (__fish_complete_path $current)
+        case @folders
+            set candidates (__fish_complete_directories $current)
+        case @columns
+            set lead $lead(string match -r -- '^.*[,+]' $current; or echo)
+            set candidates host name type category id ordinal tf_name state state_cause state_reason vendor vendor_id model uuid serial partition parent incarnation architecture arch compute_capability cc isa_level frequency boost_frequency num_packages num_cores cores num_threads threads num_numa_nodes core_kinds warp_size max_threads_per_block max_threads_per_multiprocessor max_blocks_per_multiprocessor num_registers flags memory_size memory memory_free usable_memory integrated memory_source dedicated_memory gtt_memory memory_frequency memory_bus_width bandwidth l1_cache_size l2_cache_size l3_cache_size shared_memory_size_per_multiprocessor shared_memory_size_per_block allowed_cpus allowed_cpus_source cpu_quota cpu_quota_source usable_cpus memory_limit memory_limit_source pci_bus_id pci_device_id numa_node local_cpus device_minor pcie_generation pcie_max_generation pcie_width pcie_max_width nvlinks rdma_device rdma_link kernel_driver driver_version vbios_version environment environment.cuda_driver environment.cuda environment.cudnn environment.cublas environment.rocm environment.kernel environment.glibc compute_mode persistence_mode mig_mode partition_mode utilization temperature power power_limit throttled throttle_reasons ecc_enabled ecc_corrected ecc_uncorrected ecc_corrected_lifetime ecc_uncorrected_lifetime remapped_rows row_remap_pending row_remap_failed retired_pages page_retirement_pending page_retirement_failed inforom_corrupted recovery_action fabric_state pcie_replays unreadable
+        case @conditions
+            set candidates cpu gpu cuda rocm other host name type category id ordinal tf_name state state_cause state_reason vendor vendor_id model uuid serial partition parent incarnation architecture arch compute_capability cc isa_level frequency boost_frequency num_packages num_cores cores num_threads threads num_numa_nodes core_kinds warp_size max_threads_per_block max_threads_per_multiprocessor max_blocks_per_multiprocessor num_registers flags memory_size memory memory_free usable_memory integrated memory_source dedicated_memory gtt_memory memory_frequency memory_bus_width bandwidth l1_cache_size l2_cache_size l3_cache_size shared_memory_size_per_multiprocessor shared_memory_size_per_block allowed_cpus allowed_cpus_source cpu_quota cpu_quota_source usable_cpus memory_limit memory_limit_source pci_bus_id pci_device_id numa_node local_cpus device_minor pcie_generation pcie_max_generation pcie_width pcie_max_width nvlinks rdma_device rdma_link kernel_driver driver_version vbios_version environment environment.cuda_driver environment.cuda environment.cudnn environment.cublas environment.rocm environment.kernel environment.glibc compute_mode persistence_mode mig_mode partition_mode utilization temperature power power_limit throttled throttle_reasons ecc_enabled ecc_corrected ecc_uncorrected ecc_corrected_lifetime ecc_uncorrected_lifetime remapped_rows row_remap_pending row_remap_failed retired_pages page_retirement_pending page_retirement_failed inforom_corrupted recovery_action fabric_state pcie_replays unreadable
+        case @terms
+            set candidates host.name host.format_version host.kernel host.boot_id host.time cpu.host cuda.host rocm.host gpu.host cpu.name cuda.name rocm.name gpu.name cpu.type cuda.type rocm.type gpu.type cpu.category cuda.category rocm.category gpu.category cpu.id cuda.id rocm.id gpu.id cpu.ordinal cuda.ordinal rocm.ordinal gpu.ordinal cpu.tf_name cuda.tf_name rocm.tf_name gpu.tf_name cpu.state cuda.state rocm.state gpu.state cuda.state_cause rocm.state_cause gpu.state_cause cuda.state_reason rocm.state_reason gpu.state_reason cpu.vendor cuda.vendor rocm.vendor gpu.vendor cpu.vendor_id cuda.vendor_id rocm.vendor_id gpu.vendor_id cpu.model cuda.model rocm.model gpu.model cuda.uuid rocm.uuid gpu.uuid cuda.serial rocm.serial gpu.serial cuda.partition rocm.partition gpu.partition cuda.parent rocm.parent gpu.parent cpu.incarnation cuda.incarnation rocm.incarnation gpu.incarnation cpu.architecture cuda.architecture rocm.architecture gpu.architecture cuda.compute_capability gpu.compute_capability cpu.isa_level cpu.frequency cuda.frequency rocm.frequency gpu.frequency cuda.boost_frequency gpu.boost_frequency cpu.num_packages cpu.num_cores cuda.num_cores rocm.num_cores gpu.num_cores cpu.num_threads cpu.num_numa_nodes cpu.core_kinds cuda.warp_size rocm.warp_size gpu.warp_size cuda.max_threads_per_block gpu.max_threads_per_block cuda.max_threads_per_multiprocessor rocm.max_threads_per_multiprocessor gpu.max_threads_per_multiprocessor cuda.max_blocks_per_multiprocessor gpu.max_blocks_per_multiprocessor cuda.num_registers gpu.num_registers cpu.flags cpu.memory_size cuda.memory_size rocm.memory_size gpu.memory_size cpu.memory_free cuda.memory_free rocm.memory_free gpu.memory_free cpu.usable_memory cuda.usable_memory rocm.usable_memory gpu.usable_memory cuda.integrated rocm.integrated gpu.integrated cuda.memory_source rocm.memory_source gpu.memory_source rocm.dedicated_memory gpu.dedicated_memory rocm.gtt_memory gpu.gtt_memory cuda.memory_frequency rocm.memory_frequency gpu.memory_frequency cuda.memory_bus_width rocm.memory_bus_width gpu.memory_bus_width cuda.bandwidth rocm.bandwidth gpu.bandwidth cpu.l1_cache_size rocm.l1_cache_size gpu.l1_cache_size cpu.l2_cache_size cuda.l2_cache_size rocm.l2_cache_size gpu.l2_cache_size cpu.l3_cache_size rocm.l3_cache_size gpu.l3_cache_size cuda.shared_memory_size_per_multiprocessor rocm.shared_memory_size_per_multiprocessor gpu.shared_memory_size_per_multiprocessor cuda.shared_memory_size_per_block gpu.shared_memory_size_per_block cpu.allowed_cpus cpu.allowed_cpus_source cpu.cpu_quota cpu.cpu_quota_source cpu.usable_cpus cpu.memory_limit cpu.memory_limit_source cuda.pci_bus_id rocm.pci_bus_id gpu.pci_bus_id cuda.pci_device_id rocm.pci_device_id gpu.pci_device_id cuda.numa_node rocm.numa_node gpu.numa_node cuda.local_cpus rocm.local_cpus gpu.local_cpus cuda.device_minor rocm.device_minor gpu.device_minor cuda.pcie_generation rocm.pcie_generation gpu.pcie_generation cuda.pcie_max_generation rocm.pcie_max_generation gpu.pcie_max_generation cuda.pcie_width rocm.pcie_width gpu.pcie_width cuda.pcie_max_width rocm.pcie_max_width gpu.pcie_max_width cuda.nvlinks gpu.nvlinks cuda.rdma_device rocm.rdma_device gpu.rdma_device cuda.rdma_link rocm.rdma_link gpu.rdma_link cuda.kernel_driver rocm.kernel_driver gpu.kernel_driver cuda.driver_version rocm.driver_version gpu.driver_version cuda.vbios_version rocm.vbios_version gpu.vbios_version cpu.environment cuda.environment rocm.environment gpu.environment cuda.environment.cuda_driver gpu.environment.cuda_driver cuda.environment.cuda gpu.environment.cuda cuda.environment.cudnn gpu.environment.cudnn cuda.environment.cublas gpu.environment.cublas rocm.environment.rocm gpu.environment.rocm cpu.environment.kernel cuda.environment.kernel rocm.environment.kernel gpu.environment.kernel cpu.environment.glibc cuda.compute_mode gpu.compute_mode cuda.persistence_mode gpu.persistence_mode cuda.mig_mode gpu.mig_mode rocm.partition_mode gpu.partition_mode cuda.utilization rocm.utilization gpu.utilization cuda.temperature rocm.temperature gpu.temperature cuda.power rocm.power gpu.power cuda.power_limit rocm.power_limit gpu.power_limit cuda.throttled gpu.throttled cuda.throttle_reasons gpu.throttle_reasons cuda.ecc_enabled gpu.ecc_enabled cuda.ecc_corrected rocm.ecc_corrected gpu.ecc_corrected cuda.ecc_uncorrected rocm.ecc_uncorrected gpu.ecc_uncorrected cuda.ecc_corrected_lifetime gpu.ecc_corrected_lifetime cuda.ecc_uncorrected_lifetime gpu.ecc_uncorrected_lifetime cuda.remapped_rows gpu.remapped_rows cuda.row_remap_pending gpu.row_remap_pending cuda.row_remap_failed gpu.row_remap_failed rocm.retired_pages gpu.retired_pages cuda.page_retirement_pending rocm.page_retirement_pending gpu.page_retirement_pending rocm.page_retirement_failed gpu.page_retirement_failed cuda.inforom_corrupted gpu.inforom_corrupted cuda.recovery_action gpu.recovery_action cuda.fabric_state gpu.fabric_state cuda.pcie_replays rocm.pcie_replays gpu.pcie_replays cuda.unreadable rocm.unreadable gpu.unreadable
+        case @selectors
+            set -a candidates cpu gpu cuda rocm other ($words[1] list --columns name --no-header --timeout 2s 2>/dev/null)
+        case '*'
+            set candidates (string split ' ' -- $offer)
+    end
+    printf '%s\n' $lead$candidates
+end
+
+complete -c lsxpu -f -a '(__lsxpu_complete)'
