@@ -237,7 +237,7 @@ const std::vector<Command>& Commands() {
 std::vector<std::string> CommandWords() {
   std::vector<std::string> words;
   for (const Command& command : Commands()) words.emplace_back(Words(command.name).front());
-  words.erase(std::unique(words.begin(), words.end()), words.end());
+  words.erase(std::ranges::unique(words).begin(), words.end());
   return words;
 }
 

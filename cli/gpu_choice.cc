@@ -24,6 +24,9 @@ GpuChoice::Result GpuChoice::Choose(const v1::Host& host) const {
   const Selected selected = selection_.Apply(host);
   const size_t found = selected.devices.size();
   const size_t wanted = count_.value_or(1);
+  if (!count_ && found > 0 && !selected.unmatched.empty()) {
+    return {.found = Truth::kFalse, .why_not = selected.unmatched.front() + " is no usable GPU"};
+  }
   // Enough GPUs that are sure to do leave no question, while "all of them" needs to know all.
   if (found >= wanted && (count_ || selected.certain())) {
     return {.gpus = PickGpus(host, selected.devices, count_.value_or(found))};

@@ -22,4 +22,6 @@ target_compile_options(lsxpu_warnings INTERFACE
   -Wall -Wextra -Wpedantic -Wshadow -Wnon-virtual-dtor -Wno-missing-field-initializers
   # GCC 12 sees overlapping copies in plain std::string concatenation (its bug 105329).
   $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>
+  # Clang blames the caller for a deprecated call inside libstdc++ 12's stable_sort.
+  $<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>
   $<$<BOOL:${LSXPU_WERROR}>:-Werror>)

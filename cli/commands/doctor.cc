@@ -19,10 +19,13 @@ Truth RunDoctor(const Options& options, Console& console) {
     std::vector<v1::Finding> findings = Examine(host, selected.devices, kinds);
     // A broken GPU has no ordinal, so `doctor cuda:0` must not pass for want of a patient.
     const bool narrowed = !options.arguments.empty() || !options.where.empty();
-    if (narrowed && selected.devices.empty() && !selected.probe_failed) {
+    if (narrowed && (selected.devices.empty() || !selected.unmatched.empty()) &&
+        !selected.probe_failed) {
       std::erase_if(findings, [](const v1::Finding& finding) { return finding.id() == "no_gpu"; });
       findings.push_back(MakeFinding("nothing_selected", v1::SEVERITY_FAILURE,
-                                     "no device is selected",
+                                     selected.unmatched.empty()
+                                         ? "no device is selected"
+                                         : "no device is " + selected.unmatched.front(),
                                      "Run doctor without a selection to see every GPU."));
       findings.back().set_host(host.name());
     }

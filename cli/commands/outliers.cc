@@ -2,7 +2,6 @@
 
 #include "commands/commands.h"
 #include "io/text/drift.h"
-#include "model/inventory.h"
 #include "source.h"
 
 namespace lsxpu {
@@ -11,14 +10,13 @@ Truth RunOutliers(const Options& options, Console& console) {
   Source source(options, console);
   ReportWriter writer = console.WriterFor(*v1::OutliersReport::descriptor(), options);
   Outliers outliers;
-  Truth alike = Truth::kTrue;
-  source.ForEachHost(Kinds::All(), [&](const v1::Host& host) {
-    outliers.Add(host);
-    if (HasFailedProbe(host, Kinds::All())) alike = Truth::kUnknown;
-  });
+  source.ForEachHost(Kinds::All(), [&](const v1::Host& host) { outliers.Add(host); });
   if (!source.fleet()) console.Warn("one host has no outliers; --from takes a fleet of snapshots");
   const std::vector<v1::HostGroup> groups = outliers.Groups();
-  if (groups.size() > 1) alike = Truth::kFalse;
+  Truth alike = Truth::kTrue;
+  for (const v1::HostGroup& group : groups) {
+    alike = And(alike, group.unknown() ? Truth::kUnknown : TruthOf(group.majority()));
+  }
 
   if (options.format.value_or(Format::kText) == Format::kText) {
     console.Write(GroupsText(groups, Console::Style(options)));

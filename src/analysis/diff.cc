@@ -46,8 +46,11 @@ class Differ {
       Add(device, unseen ? v1::CHANGE_KIND_UNKNOWN : v1::CHANGE_KIND_REMOVED,
           (unseen ? "not seen, but a probe failed: " : "gone: ") + Introduce(*device));
     }
-    for (const v1::Device* device : new_)
-      Add(device, v1::CHANGE_KIND_ADDED, "new: " + Introduce(*device));
+    for (const v1::Device* device : new_) {
+      const bool unseen = FindBlindSpot(before_, {device->type()}) != nullptr;
+      Add(device, unseen ? v1::CHANGE_KIND_UNKNOWN : v1::CHANGE_KIND_ADDED,
+          (unseen ? "not in the baseline, where a probe failed: " : "new: ") + Introduce(*device));
+    }
     std::ranges::sort(pairs_, {}, [&](const DevicePair& pair) { return PositionAfter(pair); });
     for (const DevicePair& pair : pairs_) CompareDevices(*pair.before, *pair.after);
     for (auto a = pairs_.begin(); a != pairs_.end(); ++a) {
@@ -122,6 +125,8 @@ class Differ {
     const Value old_value = ValueOf(field, before);
     const Value new_value = ValueOf(field, after);
     if (old_value == new_value) return;
+    // Without its driver a card goes by its name in the PCI database.
+    if (field.name == "model" && DriverWorks(before) != DriverWorks(after)) return;
     if (IsAbsent(old_value) || IsAbsent(new_value)) {
       // What a device no longer tells follows from its state.
       if (before.state() != after.state()) return;

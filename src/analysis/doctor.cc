@@ -11,11 +11,6 @@
 namespace lsxpu {
 namespace {
 
-bool DriverWorks(const v1::Device& device) {
-  return device.state() == v1::STATE_USABLE || device.state() == v1::STATE_HIDDEN ||
-         device.state() == v1::STATE_PARTITIONED;
-}
-
 // The same cause can be a choice on one host and the whole trouble on another.
 v1::Severity SeverityInContext(const v1::Device& device, const v1::Host& host, v1::Severity usual) {
   const auto any_of_type = [&](const auto& predicate) {

@@ -67,6 +67,8 @@ Outliers::Configuration Outliers::ConfigurationOf(const v1::Host& host) {
       Value value = ValueOf(field, device);
       // What a device no longer tells follows from its state.
       if (IsAbsent(value) && device.state() != v1::STATE_USABLE) continue;
+      // Without its driver a card goes by its name in the PCI database.
+      if (field.name == "model" && device.state() == v1::STATE_BROKEN) continue;
       if (!IsAbsent(value) && IsHostRam(field, device))
         value = CanonicalRam(std::get<double>(value));
       const Subject subject = device.type() == v1::DEVICE_TYPE_CPU ? Subject::kCpu : Subject::kGpu;
@@ -81,6 +83,10 @@ Outliers::Configuration Outliers::ConfigurationOf(const v1::Host& host) {
 }
 
 void Outliers::Add(const v1::Host& host) {
+  if (HasFailedProbe(host, Kinds::All())) {
+    unknown_hosts_.push_back(host.name());
+    return;
+  }
   std::vector<unsigned> ids;
   for (const Fact& fact : ConfigurationOf(host)) {
     const auto [entry, fresh] = fact_ids_.try_emplace(fact, facts_.size());
@@ -177,6 +183,13 @@ std::vector<v1::HostGroup> Outliers::Groups() const {
       AddDifferences(configuration, usual, group);
     }
   }
+  if (unknown_hosts_.empty()) return groups;
+  v1::HostGroup& unknown = groups.emplace_back();
+  unknown.set_count(static_cast<uint32_t>(unknown_hosts_.size()));
+  unknown.set_majority(false);
+  unknown.set_unknown(true);
+  unknown.mutable_hosts()->Add(unknown_hosts_.begin(), unknown_hosts_.end());
+  std::ranges::sort(*unknown.mutable_hosts());
   return groups;
 }
 

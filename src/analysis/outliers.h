@@ -13,7 +13,8 @@ namespace lsxpu {
 class Outliers {
  public:
   void Add(const v1::Host& host);
-  // The largest group first, and each other with how it differs from that one.
+  // The largest group first, and each other with how it differs from that one. Last come the hosts
+  // on which a probe failed.
   std::vector<v1::HostGroup> Groups() const;
 
  private:
@@ -44,6 +45,7 @@ class Outliers {
   std::map<Fact, unsigned> fact_ids_;
   std::vector<const Fact*> facts_;
   std::map<std::vector<unsigned>, std::vector<std::string>> hosts_by_facts_;
+  std::vector<std::string> unknown_hosts_;
 };
 
 }  // namespace lsxpu

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <functional>
 
+#include "analysis/doctor.h"
+#include "analysis/health.h"
+
 namespace lsxpu {
 namespace {
 
@@ -21,9 +24,7 @@ int CostOfLink(const v1::Host& host, const v1::Device& a, const v1::Device& b) {
   return type * kStep - static_cast<int>(std::min<uint32_t>(link->count(), kStep - 1));
 }
 
-}  // namespace
-
-Devices PickGpus(const v1::Host& host, const Devices& gpus, size_t count) {
+Devices PickByMemoryAndLinks(const v1::Host& host, const Devices& gpus, size_t count) {
   if (count >= gpus.size() || count == 0) return gpus;
   std::vector<uint64_t> free_memory;
   for (const v1::Device* gpu : gpus) free_memory.push_back(gpu->memory_free());
@@ -72,6 +73,15 @@ Devices PickGpus(const v1::Host& host, const Devices& gpus, size_t count) {
   Devices picked;
   for (const size_t i : best) picked.push_back(gpus[i]);
   return picked;
+}
+
+}  // namespace
+
+Devices PickGpus(const v1::Host& host, const Devices& gpus, size_t count) {
+  Devices sound = gpus;
+  std::erase_if(
+      sound, [](const v1::Device* gpu) { return IsHealthy(JudgeHealth(*gpu)) == Truth::kFalse; });
+  return PickByMemoryAndLinks(host, sound.size() >= count ? sound : gpus, count);
 }
 
 }  // namespace lsxpu

@@ -48,6 +48,12 @@ Variables VisibilityFor(const v1::Host& host, const Devices& chosen,
   Devices rocm;
   for (const v1::Device* gpu : chosen)
     (gpu->type() == v1::DEVICE_TYPE_ROCM ? rocm : cuda).push_back(gpu);
+  // An inherited mask may have put them in another order, on which the job's ranks rely.
+  const auto ordinal = [](const v1::Device* gpu) {
+    return gpu->has_ordinal() ? int64_t{gpu->ordinal()} : INT64_MAX;
+  };
+  std::ranges::stable_sort(cuda, {}, ordinal);
+  std::ranges::stable_sort(rocm, {}, ordinal);
   const auto present = [&](v1::DeviceType type) {
     return std::ranges::find(host.devices(), type, &v1::Device::type) != host.devices().end();
   };

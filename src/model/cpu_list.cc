@@ -48,7 +48,7 @@ std::string FormatCpuList(const CpuSet& cpus) {
   for (auto next = cpus.begin(); next != cpus.end();) {
     const unsigned first = *next;
     unsigned last = first;
-    while (++next != cpus.end() && *next == last + 1) ++last;
+    for (++next; next != cpus.end() && *next == last + 1; ++next) ++last;
     text += (text.empty() ? "" : ",") + std::to_string(first);
     if (last != first) text += "-" + std::to_string(last);
   }

@@ -30,6 +30,10 @@ void SetCapability(v1::Device& device, int major, int minor);
 std::optional<std::string> InstalledVersion(const v1::Device& device, const std::string& key);
 
 Truth IsUsable(const v1::Device& device);
+inline bool DriverWorks(const v1::Device& device) {
+  return device.state() == v1::STATE_USABLE || device.state() == v1::STATE_HIDDEN ||
+         device.state() == v1::STATE_PARTITIONED;
+}
 void SetState(v1::Device& device, v1::State state, v1::Cause cause, const std::string& reason);
 // "usable", or "hidden (CUDA_VISIBLE_DEVICES=1)".
 std::string DescribeState(const v1::Device& device);

@@ -34,7 +34,7 @@ std::optional<std::string> Nearest(std::string_view word,
   if (word.empty() || word.size() > kLongestWord) return std::nullopt;
   const std::string lower = Lower(word);
   std::optional<std::string> nearest;
-  size_t least = std::max<size_t>(word.size() / 3, 1) + 1;
+  size_t least = std::max<size_t>((word.size() + 1) / 3, 1) + 1;
   for (const std::string& candidate : candidates) {
     const size_t distance = EditDistance(lower, Lower(candidate));
     if (distance < least) {

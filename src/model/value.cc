@@ -115,7 +115,7 @@ v1::Device Project(const v1::Device& device, const std::vector<const Field*>& fi
     if (field->key.empty()) whole.push_back(field->descriptor);
   }
   std::ranges::sort(whole);
-  whole.erase(std::unique(whole.begin(), whole.end()), whole.end());
+  whole.erase(std::ranges::unique(whole).begin(), whole.end());
   v1::Device::GetReflection()->SwapFields(&rest, &projection, whole);
   for (const Field* field : fields) {
     const auto entry = device.environment().find(std::string(field->key));

@@ -32,7 +32,7 @@ std::optional<std::string> ToolkitVersion(const SysDir& toolkit) {
   const auto manifest = nlohmann::json::parse(toolkit.Read("version.json"), nullptr, false);
   const nlohmann::json::json_pointer where("/cuda/version");
   if (manifest.contains(where) && manifest[where].is_string()) {
-    const auto version = manifest[where].get<std::string>();
+    auto version = manifest[where].get<std::string>();
     if (Version::Parse(version)) return version;
   }
   for (const char* header : {"include/cuda.h", "targets/x86_64-linux/include/cuda.h",

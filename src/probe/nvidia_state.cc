@@ -212,7 +212,7 @@ class NvidiaJudge {
       return Diagnosis{v1::STATE_NO_DRIVER, v1::CAUSE_LIBRARY_MISSING, cuda.message()};
     }
     if (cuda.outcome() == v1::OUTCOME_ERROR) {
-      const auto uvm = DiagnoseNode(evidence_.kernel, "/dev/nvidia-uvm");
+      auto uvm = DiagnoseNode(evidence_.kernel, "/dev/nvidia-uvm");
       if (uvm && !DiagnoseNode(evidence_.kernel, "/dev/nvidiactl")) return uvm;
       return Diagnosis{v1::STATE_BROKEN, v1::CAUSE_INIT_FAILED,
                        "cuInit: " + DescribeCudaError(cuda.init_error())};

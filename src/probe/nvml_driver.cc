@@ -47,9 +47,10 @@ void ReadNvmlIdentity(const NvmlGpu& gpu) {
 
 void ReadNvmlConfiguration(const NvmlGpu& gpu) {
   v1::Device& device = gpu.device();
-  if (const auto text = gpu.Text("serial", nvml::kGetSerial)) device.set_serial(*text);
+  if (const auto text = gpu.Text("serial", nvml::kGetSerial); text && *text != "N/A")
+    device.set_serial(*text);
   if (const auto text = gpu.Text("vbios_version", nvml::kGetVbios)) device.set_vbios_version(*text);
-  if (const auto n = gpu.Get<unsigned>("device_minor", nvml::kGetMinor))
+  if (const auto n = gpu.Get<unsigned>("device_minor", nvml::kGetMinor); n && *n != ~0U)
     device.set_device_minor(*n);
   int major = 0;
   int minor = 0;

@@ -9,7 +9,7 @@ void ReadNvmlLoad(const NvmlGpu& gpu) {
     device.set_utilization(busy->gpu);
   }
   if (const auto mw = gpu.Get<unsigned>("power", nvml::kGetPower)) device.set_power(*mw / 1e3);
-  if (const auto mw = gpu.Get<unsigned>("power_limit", nvml::kGetPowerLimit)) {
+  if (const auto mw = gpu.Get<unsigned>("power_limit", nvml::kGetPowerLimit); mw && *mw > 0) {
     device.set_power_limit(*mw / 1e3);
   }
   if (const auto reading = gpu.Get<nvml::Temperature>(nullptr, nvml::kGetTemperatureV)) {

@@ -186,7 +186,7 @@ Truth Comparison::Test(const Value& value) const {
   if (const auto* number = std::get_if<double>(&value)) return TestRange(*number, *number);
   if (const auto* text = std::get_if<std::string>(&value)) return TestText(*this, *text);
   if (const auto* flag = std::get_if<bool>(&value)) {
-    return TruthOf(Satisfies(*flag <=> std::get<bool>(wanted), op));
+    return TruthOf((*flag == std::get<bool>(wanted)) == (op == Op::kEqual));
   }
   const auto* list = std::get_if<List>(&value);
   if (list == nullptr) return Truth::kUnknown;

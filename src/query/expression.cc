@@ -8,8 +8,6 @@
 namespace lsxpu {
 namespace {
 
-using Form = Expression::Form;
-
 enum class Subject { kDevice, kHost };
 
 // "0000:3b:00.0.environment.cuda" divides at the first dot that a letter follows.
@@ -84,12 +82,13 @@ class Parser {
   }
 
   Expression Either(Subject subject) {
-    return Chain(Form::kOr, "or",
-                 [&] { return Chain(Form::kAnd, "and", [&] { return Unary(subject); }); });
+    return Chain(Expression::Form::kOr, "or", [&] {
+      return Chain(Expression::Form::kAnd, "and", [&] { return Unary(subject); });
+    });
   }
 
   template <typename Operand>
-  Expression Chain(Form form, std::string_view symbol, const Operand& operand) {
+  Expression Chain(Expression::Form form, std::string_view symbol, const Operand& operand) {
     Expression chain = {.form = form};
     chain.children.push_back(operand());
     while (Accept(symbol)) chain.children.push_back(operand());
@@ -109,7 +108,7 @@ class Parser {
 
   Expression Unary(Subject subject) {
     if (Accept("not")) {
-      Expression negation = {.form = Form::kNot};
+      Expression negation = {.form = Expression::Form::kNot};
       negation.children.push_back(Nested([&] { return Unary(subject); }));
       return negation;
     }
@@ -161,12 +160,12 @@ class Parser {
   Expression DeviceTest() {
     const Token& word = TakeWord("a kind or a field");
     if (const Field* field = Catalogue::OfDevice().Find(word.text)) {
-      return {.form = Form::kCompare, .comparison = Compared(field)};
+      return {.form = Expression::Form::kCompare, .comparison = Compared(field)};
     }
     if (auto selector = Selector::TryParse(word.text)) {
       if (PeekOp())
         throw At(Peek(), word.text + " is not a field", "`check` takes count(gpu) >= 2");
-      return {.form = Form::kIs, .scope = std::move(selector)};
+      return {.form = Expression::Form::kIs, .scope = std::move(selector)};
     }
     const size_t dot = FindFieldDot(word.text);
     if (dot != std::string::npos && Selector::TryParse(word.text.substr(0, dot))) {
@@ -186,14 +185,16 @@ class Parser {
     const bool bare = Peek().type == Token::Type::kWord && Selector::TryParse(Peek().text);
     Expression test;
     if (bare) {
-      test = {.form = Form::kCount, .comparison = Comparison::Make(nullptr, Op::kAtLeast, "1")};
-      test.children.push_back({.form = Form::kIs, .scope = Selector::Parse(Peek().text)});
+      test = {.form = Expression::Form::kCount,
+              .comparison = Comparison::Make(nullptr, Op::kAtLeast, "1")};
+      test.children.push_back(
+          {.form = Expression::Form::kIs, .scope = Selector::Parse(Peek().text)});
       const Token& word = tokens_[next_++];
       if (PeekOp()) throw At(word, word.text + " is not a value", "write count(" + word.text + ")");
       return test;
     }
     test = HostValue();
-    if (test.form != Form::kSame) test.comparison = Compared(test.comparison.field);
+    if (test.form != Expression::Form::kSame) test.comparison = Compared(test.comparison.field);
     return test;
   }
 
@@ -202,14 +203,16 @@ class Parser {
     if (!Accept("(")) return FieldOfHost(word);
     Expression call;
     if (word.text == "count") {
-      call.form = Form::kCount;
+      call.form = Expression::Form::kCount;
       call.children.push_back(Nested([&] { return Either(Subject::kDevice); }));
     } else if (word.text == "sum" || word.text == "same") {
       const Token& argument = TakeWord("KIND.FIELD");
       call = FieldOfHost(argument);
-      if (call.form == Form::kHost) throw At(argument, word.text + " ranges over devices");
-      call.form = word.text == "sum" ? Form::kSum : Form::kSame;
-      if (call.form == Form::kSum && call.comparison.field->type != FieldType::kNumber) {
+      if (call.form == Expression::Form::kHost)
+        throw At(argument, word.text + " ranges over devices");
+      call.form = word.text == "sum" ? Expression::Form::kSum : Expression::Form::kSame;
+      if (call.form == Expression::Form::kSum &&
+          call.comparison.field->type != FieldType::kNumber) {
         throw At(argument, call.comparison.field->name + " is not a number");
       }
     } else {
@@ -235,10 +238,10 @@ class Parser {
     }
     const std::string owner = word.text.substr(0, dot);
     if (owner == "host") {
-      return {.form = Form::kHost,
+      return {.form = Expression::Form::kHost,
               .comparison = {.field = FieldAt(Catalogue::OfHost(), word, dot + 1)}};
     }
-    return {.form = Form::kEach,
+    return {.form = Expression::Form::kEach,
             .scope = Locating(word.begin, word.begin + dot, [&] { return Selector::Parse(owner); }),
             .comparison = {.field = FieldAt(Catalogue::OfDevice(), word, dot + 1)}};
   }

@@ -45,7 +45,13 @@ Census::Range Census::Sum() const {
   const Field& field = *leaf_.comparison.field;
   Range range = {.high = blind_spot_ != nullptr ? kUnbounded : 0};
   for (const Entry& entry : entries_) {
+    // A card's figures include those of its slices.
+    const auto is_its_card = [&](const Entry& other) {
+      return other.counts() == Truth::kTrue && other.device->state() == v1::STATE_PARTITIONED &&
+             other.device->pci_bus_id() == entry.device->pci_bus_id();
+    };
     if (entry.counts() == Truth::kFalse) continue;
+    if (IsMigSlice(*entry.device) && std::ranges::any_of(entries_, is_its_card)) continue;
     const Value value = ValueOf(field, *entry.device);
     if (const auto* number = std::get_if<double>(&value)) {
       if (entry.counts() == Truth::kTrue) range.low += *number;
@@ -67,7 +73,8 @@ Truth Census::Same() const {
     const bool sure = entry.counts() == Truth::kTrue;
     if (sure && !field.kinds.Has(entry.device->type())) return Truth::kFalse;
     const Value value = ValueOf(field, *entry.device);
-    if (IsAbsent(value) && !IsKnownToLack(field, *entry.device)) {
+    if (!field.kinds.Has(entry.device->type()) ||
+        (IsAbsent(value) && !IsKnownToLack(field, *entry.device))) {
       open = true;
       continue;
     }

@@ -1,5 +1,7 @@
 #include "query/selection.h"
 
+#include <algorithm>
+
 #include "model/error.h"
 #include "query/condition.h"
 
@@ -57,6 +59,16 @@ Selected Selection::Apply(const v1::Host& host) const {
     if (truth == Truth::kTrue) selected.devices.push_back(&device);
     if (truth == Truth::kUnknown) selected.doubts.push_back({&device, DescribeDoubt(device)});
     if (truth == Truth::kFalse) selected.unusable.push_back(&device);
+  }
+  for (const Selector& selector : selectors_) {
+    const auto may_match = [&](const v1::Device& device) {
+      return And(selector.Matches(device), only_usable_ ? IsUsable(device) : Truth::kTrue) !=
+             Truth::kFalse;
+    };
+    if (selector.NamesOne() && !selected.probe_failed &&
+        std::ranges::none_of(host.devices(), may_match)) {
+      selected.unmatched.push_back(selector.text());
+    }
   }
   return selected;
 }

@@ -25,6 +25,8 @@ struct Selected {
   std::vector<Remark> doubts;
   // Devices that would belong if they were usable.
   Devices unusable;
+  // Selectors that name one device, which is not there or, where that is asked for, not usable.
+  std::vector<std::string> unmatched;
   bool probe_failed = false;
 };
 

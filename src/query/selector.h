@@ -28,6 +28,10 @@ class Selector {
   Kinds kinds() const { return kinds_; }
   // Whether every device of the type matches.
   bool Covers(v1::DeviceType type) const;
+  // Whether it is the number, UUID or address of one device.
+  bool NamesOne() const {
+    return form_ != Form::kType && form_ != Form::kGpu && form_ != Form::kTfFilter;
+  }
   std::optional<std::string> Warning() const;
 
   // Unknown where the device may have the name or number in question.

@@ -104,5 +104,22 @@ TEST_F(Exec, GresHasRealMinorsAndSlurmsCoreNumbers) {
             "NodeName=node1 Name=gpu Type=nvidia_a100-sxm4-80gb File=/dev/nvidia6 Cores=2-3");
 }
 
+TEST_F(Exec, KeepsTheOrderOfAnInheritedMask) {
+  EXPECT_EQ(Out("CUDA_VISIBLE_DEVICES=3,1 lsxpu exec -- printenv CUDA_VISIBLE_DEVICES"),
+            Out("lsxpu get cuda:3.uuid") + "," + Out("lsxpu get cuda:1.uuid"));
+}
+
+TEST_F(Exec, EveryNamedGpuMustBeThere) {
+  EXPECT_THAT(Run("lsxpu exec cuda:0 cuda:9 -- echo ran"), Refuses("cuda:9 is no usable GPU", 125));
+  EXPECT_EQ(Sees("-n 1 cuda:2 cuda:9"), "2");
+  EXPECT_THAT(Run("lsxpu doctor cuda:0 cuda:9"), Exits(1, "no device is cuda:9"));
+}
+
+TEST_F(Exec, PassesOverAFailingCardWhileOthersAreLeft) {
+  Driver("0.ecc_uncorrected = 1");
+  EXPECT_EQ(Sees("-n 3"), "1 2 3");
+  EXPECT_EQ(Sees("-n 4"), "0 1 2 3");
+}
+
 }  // namespace
 }  // namespace lsxpu

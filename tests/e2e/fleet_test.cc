@@ -43,7 +43,7 @@ TEST_F(Fleet, SnapshotsOfFormatVersion1OpenWhole) {
                                  "v1.delimited --input-format delimited"}) {
     const Ran ran =
         Run("command lsxpu snapshot --from $SOURCE/tests/data/snapshots/" + file + " | jq -S .");
-    EXPECT_EQ(ran.err, "") << file;
+    EXPECT_THAT(ran.err, testing::EndsWith("names no single GPU\n")) << file;
     EXPECT_EQ(ran.out, Out("jq -S . $SOURCE/tests/data/snapshots/v1.json")) << file;
   }
 }
@@ -171,6 +171,18 @@ TEST_F(Fleet, TheClusterShellRecipeCollectsAFleet) {
             "n1 n2 n3");
   EXPECT_THAT(Run(clush + "'lsxpu snapshot --sysroot %h' | command lsxpu list --from -"),
               Refuses("clush -N"));
+}
+
+TEST_F(Fleet, OutliersDoNotCompareAHostWhoseProbeFailed) {
+  MakeFleet();
+  Driver("cuInit = crash\nnvmlInit_v2 = crash");
+  EXPECT_THAT(Run("lsxpu snapshot >>fleet.jsonl"), Exits(3));
+  EXPECT_THAT(Saved("outliers --from fleet.jsonl"), Exits(3, "node1: could not tell"));
+}
+
+TEST_F(Fleet, ASumCountsASliceOrItsCardButNotBoth) {
+  AddMigSlices();
+  EXPECT_THAT(Run("lsxpu check --all 'sum(gpu.memory) == 320GiB'"), Exits(0));
 }
 
 }  // namespace

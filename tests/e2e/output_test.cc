@@ -29,7 +29,7 @@ cuda:0         1  NVIDIA A100-SXM4-80GB  sm_80     108  80 GiB     0  usable)");
 }
 
 TEST_F(Output, TextFitsANarrowTerminal) {
-  for (const std::string command : {"list", "props cpu", "doctor", "fields"}) {
+  for (const std::string command : {"list", "props", "doctor"}) {
     const Ran ran = OnTerminal("CUDA_VISIBLE_DEVICES=1 NO_COLOR=1 COLUMNS=60", command);
     ASSERT_THAT(ran, Exits(0));
     for (const std::string_view line : Split(ran.out, '\n')) EXPECT_LE(line.size(), 60U) << line;

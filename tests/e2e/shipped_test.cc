@@ -12,8 +12,8 @@ class Shipped : public Machine {
   void ExpectToWork(const std::string& line) const {
     const Ran ran = Run(R"(cp "$SOURCE"/tests/data/examples/* .
 export LD_LIBRARY_PATH=$BUILD/tests/fake_driver
-lsxpu() { case $* in fields* | generate* | 'autotune show'* | *--from*) command lsxpu "$@" ;; *) command lsxpu --sysroot root --driver-dir "$LD_LIBRARY_PATH" "$@" ;; esac; }
-python() { :; }; make() { :; }
+lsxpu() { case $* in fields* | generate* | 'autotune show'* | *--from* | diff*.json*.json*) command lsxpu "$@" ;; *) command lsxpu --sysroot root --driver-dir "$LD_LIBRARY_PATH" "$@" ;; esac; }
+mkdir -p bin; ln -sf /bin/true bin/python; PATH=$PWD/bin:$PATH; make() { :; }
 lsxpu snapshot -o baseline.json; jq -c '.hosts[0].name = ("a", "b")' baseline.json >fleet.jsonl
 set -e
 )" + line);

@@ -91,13 +91,16 @@ void Machine::AddNvidia(const std::string& card, bool on_pci) {
                              Path("driver.conf"));
   AddFlags("--driver-dir \"${DRIVER:-$BUILD/tests/fake_driver}\"");
   std::vector<std::string> addresses;
+  unsigned device_id = 0;
   std::ifstream file(Path("driver.conf"));
   for (std::string line; on_pci && std::getline(file, line);) {
+    if (line.starts_with("pci_ids"))
+      device_id = std::stoul(std::string(Words(line).back()), nullptr, 16) >> 16U;
     if (Contains(line, ".pci = "))
       addresses.push_back(PciAddress::Parse(Words(line).back()).value_or(PciAddress()).ToString());
   }
   for (size_t i = 0; i < addresses.size(); ++i) {
-    const std::string dir = AddPci(addresses[i], 0x0302, 0x10de, 0x2330, "nvidia");
+    const std::string dir = AddPci(addresses[i], 0x0302, 0x10de, device_id, "nvidia");
     const bool first_half = 2 * i < addresses.size();
     Put(dir + "numa_node", first_half ? "0" : "1");
     Put(dir + "local_cpulist", first_half ? "0-1,4-5" : "2-3,6-7");

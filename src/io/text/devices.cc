@@ -110,7 +110,12 @@ std::string PropertiesText(const v1::Device& device, const Columns& fields, bool
     std::string lead = std::string(kIndent, ' ') + PadRight(field->name + "  ", name_width);
     for (const std::string& line :
          list != nullptr && Contains(list->front(), " ") ? *list : List{shown}) {
-      text += style.Wrap(lead, lead.size(), line, kIndent + name_width);
+      // A UUID cannot be wrapped.
+      if (style.width > 0 && !Contains(line, " ") && lead.size() + line.size() > style.width) {
+        text += style.Indent(kIndent, field->name) + style.Indent(kIndent + 2, line);
+      } else {
+        text += style.Wrap(lead, lead.size(), line, kIndent + name_width);
+      }
       lead.assign(lead.size(), ' ');
     }
   }

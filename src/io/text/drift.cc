@@ -38,7 +38,8 @@ std::string GroupsText(const std::vector<v1::HostGroup>& groups, const TextStyle
       names += fmt::format(" and {} more", group.hosts_size() - kMostNames);
     if (group.majority()) {
       // Of two equal groups neither is the norm, so the reader must see which one stands for it.
-      const bool tie = groups.size() > 1 && groups[1].count() == group.count();
+      const bool tie =
+          groups.size() > 1 && !groups[1].unknown() && groups[1].count() == group.count();
       text += style.Wrap("", 0,
                          fmt::format("{} alike{}: {}", group.count(), tie ? " (" + names + ")" : "",
                                      group.summary()),
@@ -46,6 +47,7 @@ std::string GroupsText(const std::vector<v1::HostGroup>& groups, const TextStyle
       continue;
     }
     std::vector<std::string> differences;
+    if (group.unknown()) differences.emplace_back("could not tell, since a probe failed");
     for (const auto& difference : group.differences()) differences.push_back(difference.message());
     text += style.Wrap("", 0, names + ": " + Join(differences, "; "), 4);
   }
