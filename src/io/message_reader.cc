@@ -47,7 +47,9 @@ std::optional<std::string> ParseText(std::string_view text, const Origin& origin
   parser.SetFinder(&finder);
   parser.AllowUnknownField(true);
   parser.SetRecursionLimit(kMaxNesting);
-  if (!parser.ParseFromString(std::string(text), &message)) {
+  // Protobuf ends a comment only at a line feed, so with CR line ends one would hide the whole
+  // file.
+  if (!parser.ParseFromString(ReplaceAll(ReplaceAll(text, "\r\n", "\n"), "\r", "\n"), &message)) {
     throw Error(origin.At(complaints.error_line) + ": " + complaints.error,
                 "it is read as text format; --input-format names another");
   }

@@ -176,5 +176,11 @@ TEST_F(Upstream, NewerFieldsWarnOnceAndBadFilesAreRefused) {
   EXPECT_THAT(Run(show + "vague.txt --message AutotuneResults"), Exits(0));
 }
 
+TEST_F(Upstream, ACommentEndsAtACarriageReturn) {
+  const std::string list = " | command lsxpu list --columns tf_name --from-attributes -";
+  EXPECT_EQ(Out("tr '\\n' '\\r' <$SOURCE/tests/data/examples/cluster.txtpb" + list),
+            Out("cat $SOURCE/tests/data/examples/cluster.txtpb" + list));
+}
+
 }  // namespace
 }  // namespace lsxpu
