@@ -33,8 +33,7 @@ void ReadLink(const SysDir& root, const Sighting& card, v1::Device& device) {
   std::vector<SysDir> ports;
   ports.push_back(PciDir(root, card.device().pci_bus_id()));
   if (IsAsleep(ports.front())) return;
-  for (auto above = card.pci_path().rbegin(); above != card.pci_path().rend(); ++above) {
-    if (!PciAddress::Parse(*above)) break;
+  for (int i = card.pci_path_size() - 1; i >= 0 && PciAddress::Parse(card.pci_path(i)); --i) {
     ports.push_back(ports.back().Dir(".."));
   }
   const auto narrowest = [&](const auto& read, const std::string& name) {

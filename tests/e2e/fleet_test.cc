@@ -53,7 +53,7 @@ TEST_F(Fleet, ResavedSnapshotsReadAsCleanOnes) {
   const std::string clean = Saved("props --json --from fleet.jsonl").out;
   for (const std::string resave :
        {"jq .", "jq -S .", "jq -s .", "jq -c '.hosts[0].devices |= reverse'", "jq -j tojson",
-        "jq . | sed 's/$/\\r/'", "sed 's/^/\\xef\\xbb\\xbf/'",
+        "jq . | sed 's/$/\\r/'", R"(sed 's/^/\xef\xbb\xbf/')",
         "jq -c '.later = [1] | .hosts[0].later = {}'"}) {
     EXPECT_EQ(Out("cat fleet.jsonl | " + resave + " | command lsxpu props --json --from -"), clean)
         << resave;
@@ -71,7 +71,7 @@ TEST_F(Fleet, BadInputNeverPassesAsAnEmptyFleet) {
            {"jq '.hosts[0].devices[1].memory_size = -1' a.json",
             "\"memory_size\" has a value of the wrong type"},
            {"iconv -t utf-16 a.json", "not UTF-8"},
-           {"printf '{\"hosts\":[{\"a\":'; printf '[%.0s' $(seq 99)", "limit of 64"},
+           {R"sh(printf '{"hosts":[{"a":'; printf '[%.0s' $(seq 99))sh", "limit of 64"},
            {"cat a.json a.json", "named twice: in bad.json:1 and in bad.json:2"}}) {
     EXPECT_THAT(
         Run("{ " + make + "; } >bad.json; command lsxpu check 'count(gpu) >= 0' --from bad.json"),
