@@ -85,7 +85,7 @@ v1::Host Source::Probe(Kinds kinds) const {
                                .reap = !options_.program.empty(),
                                .meanwhile = [] {
                                  Catalogue::OfDevice();
-                                 v1::DeviceList::descriptor();
+                                 static_cast<void>(v1::DeviceList::descriptor());
                                }});
     AssignTfNames(task_, host);
     return host;

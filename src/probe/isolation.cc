@@ -77,7 +77,7 @@ std::optional<int> WaitUntil(pid_t& pid, Clock::time_point limit) {
 
 void Reporter::Publish() const {
   std::string frame(sizeof(FrameSize), '\0');
-  findings_.AppendToString(&frame);
+  frame += findings_.SerializeAsString();
   const auto size = static_cast<FrameSize>(frame.size() - sizeof(FrameSize));
   std::memcpy(frame.data(), &size, sizeof size);
   WriteAll(pipe_, frame);

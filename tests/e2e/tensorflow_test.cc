@@ -177,7 +177,8 @@ TEST_F(Upstream, NewerFieldsWarnOnceAndBadFilesAreRefused) {
 }
 
 TEST_F(Upstream, ACommentEndsAtACarriageReturn) {
-  const std::string list = " | command lsxpu list --columns tf_name --from-attributes -";
+  const std::string list =
+      " | command lsxpu list --columns tf_name --input-format textproto --from-attributes -";
   EXPECT_EQ(Out("tr '\\n' '\\r' <$SOURCE/tests/data/examples/cluster.txtpb" + list),
             Out("cat $SOURCE/tests/data/examples/cluster.txtpb" + list));
 }
