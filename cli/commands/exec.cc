@@ -6,7 +6,7 @@
 #include "gpu_choice.h"
 #include "model/file_descriptor.h"
 #include "model/printable.h"
-#include "probe/affinity.h"
+#include "probe/base/affinity.h"
 #include "source.h"
 
 namespace lsxpu {

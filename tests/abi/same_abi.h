@@ -4,7 +4,7 @@
 #include <string_view>
 #include <type_traits>
 
-#include "probe/nvidia_abi.h"
+#include "probe/nvidia/abi.h"
 
 namespace lsxpu {
 

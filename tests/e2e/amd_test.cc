@@ -1,6 +1,6 @@
 #include <unistd.h>
 
-#include "probe/diagnosis.h"
+#include "probe/base/diagnosis.h"
 #include "support/machine.h"
 
 namespace lsxpu {

@@ -4,7 +4,7 @@
 #include <sstream>
 
 #include "machine.h"
-#include "probe/nvidia_abi.h"
+#include "probe/nvidia/abi.h"
 
 namespace {
 

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "machine.h"
-#include "probe/nvidia_abi.h"
+#include "probe/nvidia/abi.h"
 
 namespace {
 

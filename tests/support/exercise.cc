@@ -18,7 +18,7 @@
 #include "io/text/topology.h"
 #include "model/error.h"
 #include "model/file_descriptor.h"
-#include "probe/masks.h"
+#include "probe/base/masks.h"
 #include "query/selection.h"
 #include "query/term.h"
 

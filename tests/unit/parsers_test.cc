@@ -4,8 +4,8 @@
 #include "model/cpu_list.h"
 #include "model/pci_address.h"
 #include "model/printable.h"
-#include "probe/cpuinfo.h"
-#include "probe/masks.h"
+#include "probe/base/masks.h"
+#include "probe/cpu/cpuinfo.h"
 #include "support/exercise.h"
 #include "support/random.h"
 

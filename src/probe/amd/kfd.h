@@ -1,0 +1,15 @@
+#pragma once
+
+#include "probe/base/pool.h"
+#include "probe/base/sys_dir.h"
+
+namespace lsxpu {
+
+inline constexpr const char* kKfdTopology = "sys/class/kfd/kfd/topology";
+
+// Adds the GPU nodes that this process may read, in node order, and the links between them.
+// `pci` tells a partition from a card at a function of its own. Sets `kernel_list` if the
+// topology exists and is sound.
+void ReadKfdTopology(const SysDir& root, const Findings& pci, Reporter& reporter);
+
+}  // namespace lsxpu

@@ -1,0 +1,124 @@
+#include "probe/amd/merge.h"
+
+#include <algorithm>
+
+#include "model/inventory.h"
+#include "probe/base/diagnosis.h"
+
+namespace lsxpu {
+namespace {
+
+Diagnosis DiagnoseCardWithoutNode(const v1::Device& card, const AmdEvidence& evidence) {
+  const Findings& amd = evidence.amd;
+  if (card.kernel_driver() == "radeon") {
+    return {v1::STATE_UNSUPPORTED, v1::CAUSE_NO_RUNTIME,
+            "ROCm does not work with the radeon driver"};
+  }
+  if (card.has_kernel_driver() && card.kernel_driver() != "amdgpu") {
+    return {v1::STATE_NO_DRIVER, v1::CAUSE_OTHER_KERNEL_DRIVER,
+            "the kernel driver " + card.kernel_driver() + " holds it"};
+  }
+  if (amd.outcome() == v1::OUTCOME_SKIPPED) {
+    return {v1::STATE_UNKNOWN, v1::CAUSE_NOT_ASKED, "the driver was not asked"};
+  }
+  if (!amd.kernel_list() && IsFailure(amd.outcome())) return DiagnoseFailedProbe("amd", amd);
+  if (amd.denied() > 0 && (card.has_kernel_driver() || !evidence.live)) {
+    return {v1::STATE_DENIED, v1::CAUSE_NOT_GRANTED, "it was not given to this container or job"};
+  }
+  if (!amd.kernel_list() && !evidence.live) {
+    return {v1::STATE_UNKNOWN, v1::CAUSE_NOT_ASKED, "the sysroot has no KFD topology"};
+  }
+  if (!card.has_kernel_driver()) {
+    return {v1::STATE_NO_DRIVER, v1::CAUSE_NO_KERNEL_DRIVER, "amdgpu is not bound to it"};
+  }
+  if (!amd.kernel_list()) {
+    return {v1::STATE_NO_DRIVER, v1::CAUSE_NO_KERNEL_DRIVER,
+            "this amdgpu has no compute part (KFD)"};
+  }
+  return {v1::STATE_UNSUPPORTED, v1::CAUSE_NO_RUNTIME, "amdgpu does not offer it for compute"};
+}
+
+std::optional<Diagnosis> DiagnoseKfdNode(const v1::Device& gpu, const Findings& amd) {
+  // One damaged node would shift the numbers of the others.
+  if (!amd.kernel_list()) return DiagnoseFailedProbe("amd", amd);
+  if (auto kfd = DiagnoseNode(amd, "/dev/kfd")) return kfd;
+  auto render = DiagnoseNode(amd, DeviceNodeOf(gpu));
+  if (render && render->cause != v1::CAUSE_NODE_DENIED) render->cause = v1::CAUSE_NOT_GRANTED;
+  return render;
+}
+
+// Narrows and reorders `visible`, and marks the others as hidden.
+template <typename ApplyMask>
+void ApplyAmdMask(const std::optional<Mask>& mask, const ApplyMask& apply,
+                  std::vector<v1::Device*>& visible, v1::Host& host) {
+  if (!mask || visible.empty()) return;
+  std::vector<std::string> uuids;
+  for (const v1::Device* gpu : visible) uuids.push_back(gpu->uuid());
+  MaskResult result = apply(mask->value, uuids);
+  if (mask->value.empty() && mask->variable != "CUDA_VISIBLE_DEVICES") {
+    result.complaint = "an empty value hides every GPU, but some ROCm releases read it as unset";
+  }
+  std::vector<v1::Device*> left;
+  std::vector<std::string> places;
+  for (const size_t position : result.visible) {
+    left.push_back(visible[position]);
+    places.push_back(PlaceOf(*left.back()));
+  }
+  for (v1::Device* gpu : visible) {
+    if (std::ranges::find(left, gpu) != left.end()) continue;
+    SetState(*gpu, v1::STATE_HIDDEN, v1::CAUSE_MASKED, mask->ToString());
+  }
+  visible = std::move(left);
+  NoteMask(*mask, places, result.complaint, v1::DEVICE_TYPE_ROCM, host);
+}
+
+}  // namespace
+
+void AddAmdGpus(const AmdEvidence& evidence, v1::Host& host) {
+  const Findings& amd = evidence.amd;
+  const int first = host.devices_size();
+  std::vector<v1::Device*> visible;
+  for (const Sighting& sighting : amd.sightings()) {
+    v1::Device& gpu = *host.add_devices();
+    v1::Device seen = sighting.device();
+    const auto card =
+        std::ranges::find(evidence.pci_cards, seen.pci_bus_id(), &v1::Device::pci_bus_id);
+    if (card != evidence.pci_cards.end()) {
+      gpu = *card;
+      // PCI gives the kernel's own number; KFD's is only inferred.
+      seen.clear_numa_node();
+    }
+    gpu.MergeFrom(seen);
+    gpu.MergeFrom(amd.common());
+    const auto diagnosis =
+        sighting.complete() ? DiagnoseKfdNode(gpu, amd) : DiagnoseCardWithoutNode(gpu, evidence);
+    if (diagnosis) {
+      Apply(*diagnosis, gpu);
+      continue;
+    }
+    gpu.set_state(v1::STATE_USABLE);
+    gpu.set_id(static_cast<uint32_t>(visible.size()));
+    visible.push_back(&gpu);
+  }
+  // A probe that was skipped or that hung early has listed none of them.
+  for (const v1::Device& card : evidence.pci_cards) {
+    const auto listed = std::ranges::find(host.devices().begin() + first, host.devices().end(),
+                                          card.pci_bus_id(), &v1::Device::pci_bus_id);
+    if (listed != host.devices().end()) continue;
+    Apply(DiagnoseCardWithoutNode(card, evidence), *host.add_devices() = card);
+  }
+
+  if (evidence.gfx_override && !visible.empty()) {
+    AddNotice(host, "gfx_override", v1::DEVICE_TYPE_ROCM,
+              evidence.gfx_override->ToString() +
+                  " makes ROCm take every GPU for that target; `architecture` is the real one",
+              true);
+  }
+  ApplyAmdMask(evidence.rocr_mask, ApplyRocrMask, visible, host);
+  ApplyAmdMask(evidence.hip_mask, ApplyHipMask, visible, host);
+  for (uint32_t ordinal = 0; ordinal < visible.size(); ++ordinal)
+    visible[ordinal]->set_ordinal(ordinal);
+  host.mutable_links()->MergeFrom(amd.links());
+}
+
+}  // namespace lsxpu

@@ -1,0 +1,38 @@
+#include "probe/base/affinity.h"
+
+#include <sched.h>
+
+#include <array>
+
+namespace lsxpu {
+namespace {
+
+// One cpu_set_t holds only 1024 CPUs.
+using WideCpuMask = std::array<cpu_set_t, kMaxCpus / CPU_SETSIZE>;
+
+}  // namespace
+
+std::optional<CpuSet> GetAffinity() {
+  WideCpuMask mask{};
+  if (sched_getaffinity(0, sizeof mask, mask.data()) != 0) return std::nullopt;
+  const auto count = static_cast<size_t>(CPU_COUNT_S(sizeof mask, mask.data()));
+  CpuSet cpus;
+  for (unsigned cpu = 0; cpus.size() < count; ++cpu) {
+    if (CPU_ISSET_S(cpu, sizeof mask, mask.data())) cpus.insert(cpu);
+  }
+  return cpus;
+}
+
+bool SetAffinity(const CpuSet& cpus, pid_t process) {
+  WideCpuMask mask{};
+  for (const unsigned cpu : cpus) CPU_SET_S(cpu, sizeof mask, mask.data());
+  return sched_setaffinity(process, sizeof mask, mask.data()) == 0;
+}
+
+void MoveToAnotherCpu(pid_t child, const CpuSet& allowed) {
+  CpuSet others = allowed;
+  others.erase(static_cast<unsigned>(sched_getcpu()));
+  if (!others.empty() && SetAffinity(others, child)) SetAffinity(allowed, child);
+}
+
+}  // namespace lsxpu

@@ -1,0 +1,51 @@
+#include "probe/base/diagnosis.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <sys/stat.h>
+
+#include "model/inventory.h"
+#include "model/printable.h"
+
+namespace lsxpu {
+
+internal::NodeAccess CheckNode(const std::string& path) {
+  internal::NodeAccess node;
+  node.set_path(path);
+  if (faccessat(AT_FDCWD, path.c_str(), R_OK | W_OK, AT_EACCESS) == 0) return node;
+  node.set_error(errno);
+  struct stat status = {};
+  if (node.error() == EACCES && stat(path.c_str(), &status) == 0) {
+    const group* owner = getgrgid(status.st_gid);
+    node.set_group(owner != nullptr ? CleanName(owner->gr_name) : std::to_string(status.st_gid));
+  }
+  return node;
+}
+
+std::optional<Diagnosis> DiagnoseNode(const Findings& findings, const std::string& path) {
+  for (const internal::NodeAccess& node : findings.nodes()) {
+    if (node.path() != path || node.error() == 0) continue;
+    if (node.error() == ENOENT) {
+      return Diagnosis{v1::STATE_DENIED, v1::CAUSE_NODE_MISSING, path + " does not exist"};
+    }
+    // File modes give EACCES, and the device cgroup EPERM.
+    if (node.error() == EPERM) {
+      return Diagnosis{v1::STATE_DENIED, v1::CAUSE_CGROUP_DENIED,
+                       "the device cgroup forbids " + path};
+    }
+    const std::string why =
+        node.group().empty() ? ErrnoText(node.error()) : "it belongs to the group " + node.group();
+    return Diagnosis{v1::STATE_DENIED, v1::CAUSE_NODE_DENIED, "may not open " + path + ": " + why};
+  }
+  return std::nullopt;
+}
+
+Diagnosis DiagnoseFailedProbe(const std::string& name, const Findings& findings) {
+  return {v1::STATE_UNKNOWN, v1::CAUSE_PROBE_FAILED, name + " probe: " + findings.message()};
+}
+
+void Apply(const Diagnosis& diagnosis, v1::Device& device) {
+  SetState(device, diagnosis.state, diagnosis.cause, diagnosis.reason);
+}
+
+}  // namespace lsxpu

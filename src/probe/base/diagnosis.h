@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "probe/base/pool.h"
+
+namespace lsxpu {
+
+// Why a device cannot be used, as the record says it.
+struct Diagnosis {
+  v1::State state;
+  v1::Cause cause;
+  std::string reason;
+};
+
+// Asks without opening the node, which would start the GPU.
+internal::NodeAccess CheckNode(const std::string& path);
+
+// Nothing if the node may be opened, or if `findings` did not check it.
+std::optional<Diagnosis> DiagnoseNode(const Findings& findings, const std::string& path);
+
+// For a device whose state only the named probe could have told.
+Diagnosis DiagnoseFailedProbe(const std::string& name, const Findings& findings);
+
+void Apply(const Diagnosis& diagnosis, v1::Device& device);
+
+}  // namespace lsxpu

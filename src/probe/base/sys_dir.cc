@@ -1,0 +1,197 @@
+#include "probe/base/sys_dir.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <cstdlib>
+#include <memory>
+
+#include "model/error.h"
+#include "model/printable.h"
+
+namespace lsxpu {
+namespace {
+
+std::optional<std::string> Canonical(const std::string& path) {
+  std::array<char, PATH_MAX> buffer{};
+  if (realpath(path.c_str(), buffer.data()) == nullptr) return std::nullopt;
+  return buffer.data();
+}
+
+// Stops once it has more than `limit` bytes.
+SysDir::Contents ReadRegularFile(const FileDescriptor& file, size_t limit) {
+  struct stat status = {};
+  if (!file || fstat(file.get(), &status) != 0) return {.error = errno};
+  if (!S_ISREG(status.st_mode)) return {.error = EINVAL};
+  std::string text;
+  std::array<char, 16384> buffer;  // NOLINT(*-member-init): read() fills it.
+  while (text.size() <= limit) {
+    const ssize_t count = read(file.get(), buffer.data(), buffer.size());
+    if (count < 0) return {.error = errno};
+    if (count == 0) break;
+    text.append(buffer.data(), static_cast<size_t>(count));
+  }
+  return {.text = std::move(text)};
+}
+
+SysDir::Entry::Type EntryType(int directory, const dirent& entry) {
+  using Type = SysDir::Entry::Type;
+  struct stat status = {};
+  status.st_mode = DTTOIF(entry.d_type);
+  // Some network file systems leave the type open.
+  if (entry.d_type == DT_UNKNOWN) fstatat(directory, entry.d_name, &status, AT_SYMLINK_NOFOLLOW);
+  if (S_ISREG(status.st_mode)) return Type::kFile;
+  if (S_ISDIR(status.st_mode)) return Type::kDirectory;
+  return S_ISLNK(status.st_mode) ? Type::kLink : Type::kSpecial;
+}
+
+}  // namespace
+
+SysDir SysDir::Live() {
+  SysDir root;
+  root.fd_ = FileDescriptor(open("/", O_PATH | O_DIRECTORY | O_CLOEXEC));
+  return root;
+}
+
+SysDir SysDir::Sysroot(const std::string& path) {
+  constexpr const char* kHint = "name a folder that holds a machine's proc/ and sys/";
+  SysDir root;
+  root.fd_ = FileDescriptor(open(path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  if (!root) throw Error("cannot open " + Quoted(path) + ": " + ErrnoText(), kHint);
+  root.path_ = root.root_ = Canonical(path).value_or(path);
+  if (!root.Dir("proc") && !root.Dir("sys")) {
+    throw Error(Quoted(path) + " has neither proc/ nor sys/", kHint);
+  }
+  return root;
+}
+
+bool SysDir::IsInside(const std::string& real_path) const {
+  return root_ == "/" || (real_path + "/").starts_with(root_ + "/");
+}
+
+std::optional<std::string> SysDir::RealPath(const std::string& name) const {
+  auto real = Canonical(path_ + "/" + name);
+  if (real && !IsInside(*real)) {
+    errno = EXDEV;
+    return std::nullopt;
+  }
+  return real;
+}
+
+FileDescriptor SysDir::Open(const std::string& name, int flags, std::string* real_path) const {
+  if (!fd_) {
+    errno = ENOENT;
+    return FileDescriptor();
+  }
+  // Without O_NONBLOCK, opening a FIFO waits for a writer.
+  flags |= O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
+  if (real_path != nullptr) *real_path = path_ + "/" + name;
+  if (live()) return FileDescriptor(openat(fd_.get(), name.c_str(), flags));
+  // A plain entry needs no resolving, which would cost a system call for each component.
+  if (!Contains(name, "/") && name != "..") {
+    FileDescriptor file(openat(fd_.get(), name.c_str(), flags | O_NOFOLLOW));
+    if (file || (errno != ELOOP && errno != ENOTDIR)) return file;
+  }
+  const auto real = RealPath(name);
+  if (!real) return FileDescriptor();
+  if (real_path != nullptr) *real_path = *real;
+  return FileDescriptor(open(real->c_str(), flags | O_NOFOLLOW));
+}
+
+SysDir SysDir::Dir(const std::string& name) const {
+  SysDir directory;
+  directory.root_ = root_;
+  directory.fd_ = Open(name, O_PATH | O_DIRECTORY, &directory.path_);
+  return directory;
+}
+
+bool SysDir::Exists(const std::string& name) const { return static_cast<bool>(Open(name, O_PATH)); }
+
+std::optional<std::string> SysDir::Resolve(const std::string& name) const {
+  const auto real = fd_ ? RealPath(name) : std::nullopt;
+  if (!real) return std::nullopt;
+  return real->substr(root_ == "/" ? 0 : root_.size());
+}
+
+std::optional<std::string> SysDir::LinkName(const std::string& name) const {
+  std::array<char, PATH_MAX> buffer{};
+  if (readlinkat(fd_.get(), name.c_str(), buffer.data(), buffer.size() - 1) <= 0) return {};
+  return CleanName(Split(buffer.data(), '/').back());
+}
+
+bool SysDir::LeadsOutside(const std::string& name) const {
+  return fd_ && !RealPath(name) && errno == EXDEV;
+}
+
+std::vector<SysDir::Entry> SysDir::Entries() const {
+  std::vector<Entry> entries;
+  const int fd = openat(fd_.get(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  const std::unique_ptr<DIR, int (*)(DIR*)> stream(fd < 0 ? nullptr : fdopendir(fd), closedir);
+  if (!stream) return entries;
+  while (const dirent* entry = readdir(stream.get())) {
+    const std::string_view name = entry->d_name;
+    if (name != "." && name != "..") entries.push_back({std::string(name), EntryType(fd, *entry)});
+  }
+  std::ranges::sort(entries, {}, &Entry::name);
+  return entries;
+}
+
+std::vector<unsigned> SysDir::Numbered(std::string_view prefix) const {
+  std::vector<unsigned> numbers;
+  for (const Entry& entry : Entries()) {
+    std::string_view name = entry.name;
+    if (!ConsumePrefix(name, prefix)) continue;
+    if (const auto number = ParseInteger<unsigned>(name)) numbers.push_back(*number);
+  }
+  std::ranges::sort(numbers);
+  return numbers;
+}
+
+SysDir::Contents SysDir::TryRead(const std::string& name, size_t limit) const {
+  Contents contents = ReadRegularFile(Open(name, O_RDONLY), limit);
+  if (!contents.text) return contents;
+  if (contents.text->size() > limit) return {.error = EFBIG};
+  // Some archivers pad a sysfs file to the 4096 bytes that it claims to have.
+  contents.text->erase(contents.text->find_last_not_of('\0') + 1);
+  return contents;
+}
+
+std::optional<std::string> SysDir::ReadStart(const std::string& name, size_t size) const {
+  return ReadRegularFile(Open(name, O_RDONLY), size).text;
+}
+
+std::optional<std::string> SysDir::Line(const std::string& name) const {
+  constexpr size_t kLongest = 256;
+  const std::string text = Read(name);
+  const std::string_view value = Trim(text);
+  if (value.empty() || value.size() > kLongest) return std::nullopt;
+  return CleanName(value);
+}
+
+std::optional<CpuSet> SysDir::CpuList(const std::string& name) const {
+  const Contents contents = TryRead(name);
+  return contents.text ? ParseCpuList(Trim(*contents.text)) : std::nullopt;
+}
+
+std::optional<CpuSet> SysDir::Cpus(const std::string& list_name,
+                                   const std::string& mask_name) const {
+  const auto cpus = CpuList(list_name);
+  return cpus ? cpus : ParseCpuMask(Trim(Read(mask_name)));
+}
+
+std::optional<std::string_view> FindValue(std::string_view text, std::string_view key,
+                                          char separator) {
+  for (const std::string_view line : Split(text, '\n')) {
+    const size_t at = line.find(separator);
+    if (at != std::string_view::npos && Trim(line.substr(0, at)) == key) {
+      return Trim(line.substr(at + 1));
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace lsxpu

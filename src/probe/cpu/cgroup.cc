@@ -1,0 +1,197 @@
+#include "probe/cpu/cgroup.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "model/printable.h"
+
+namespace lsxpu {
+namespace {
+
+struct CgroupMount {
+  // The cgroup that appears at `point`. In a container it is the container's own.
+  std::string root;
+  std::string point;
+  std::string_view type;
+  std::string_view options;
+};
+
+// The directories of this process's cgroup and of its ancestors, innermost first.
+struct Ancestry {
+  std::vector<std::string> directories;
+  bool unified = false;
+};
+
+bool ListHas(std::string_view list, std::string_view word) {
+  const auto words = Split(list, ',');
+  return std::ranges::find(words, word) != words.end();
+}
+
+std::string UnescapeMountPath(std::string_view path) {
+  return ReplaceAll(ReplaceAll(path, "\\040", " "), "\\134", "\\");
+}
+
+class CgroupReader {
+ public:
+  explicit CgroupReader(const SysDir& root) : root_(root) {
+    constexpr size_t kLongestTable = size_t{64} << 20U;
+    memberships_ = Load("proc/self/cgroup", SysDir::kDefaultLimit);
+    table_ = Load("proc/self/mountinfo", kLongestTable);
+    if (table_.empty()) table_ = Load("proc/mounts", kLongestTable);
+    for (const std::string_view line : Split(table_, '\n')) {
+      if (!Contains(line, " cgroup") && !Contains(line, " cpuset ")) continue;
+      const auto words = Words(line);
+      const auto dash = std::ranges::find(words, "-");
+      if (dash - words.begin() >= 6 && words.end() - dash >= 4) {
+        mounts_.push_back(
+            {UnescapeMountPath(words[3]), UnescapeMountPath(words[4]), dash[1], dash[3]});
+      } else if (words.size() == 6) {
+        mounts_.push_back({"/", UnescapeMountPath(words[1]), words[2], words[3]});
+      }
+    }
+  }
+
+  CgroupLimit<CpuSet> Cpuset() const {
+    auto limit = Start<CpuSet>();
+    const Ancestry ancestry = Locate("cpuset");
+    // The innermost set already allows for the ancestors: in version 1 it must lie within theirs.
+    for (const std::string& directory : ancestry.directories) {
+      for (const char* name :
+           {"cpuset.cpus.effective", "cpuset.cpus", "cpuset.effective_cpus", "cpus"}) {
+        const std::string file = directory + "/" + name;
+        const auto text = Read(file, limit);
+        if (!text || text->empty()) continue;
+        Tighten(limit, file, ParseCpuList(*text));
+        return limit;
+      }
+    }
+    return limit;
+  }
+
+  CgroupLimit<double> CpuQuota() const {
+    auto limit = Start<double>();
+    const Ancestry ancestry = Locate("cpu");
+    for (const std::string& directory : ancestry.directories) {
+      const std::string file = directory + (ancestry.unified ? "/cpu.max" : "/cpu.cfs_quota_us");
+      auto text = Read(file, limit);
+      if (!text || text == "-1" || text == "max" || text->starts_with("max ")) continue;
+      if (!ancestry.unified)
+        *text += " " + Read(directory + "/cpu.cfs_period_us", limit).value_or("");
+      Tighten(limit, file, Ratio(*text));
+    }
+    return limit;
+  }
+
+  CgroupLimit<uint64_t> Memory() const {
+    // Version 1 writes "none" as the largest multiple of the page size.
+    constexpr uint64_t kNone = uint64_t{1} << 62U;
+    auto limit = Start<uint64_t>();
+    const auto take = [&](const std::string& file, std::optional<std::string_view> text) {
+      if (!text || text == "max") return;
+      const auto bytes = ParseInteger<uint64_t>(*text);
+      if (!bytes || *bytes < kNone) Tighten(limit, file, bytes);
+    };
+    const Ancestry ancestry = Locate("memory");
+    for (const std::string& directory : ancestry.directories) {
+      const std::string file =
+          directory + (ancestry.unified ? "/memory.max" : "/memory.limit_in_bytes");
+      take(file, Read(file, limit));
+    }
+    if (!ancestry.unified && !ancestry.directories.empty()) {
+      // This one also shows the ancestors that a container hides.
+      const std::string file = ancestry.directories.back() + "/memory.stat";
+      take(file, FindValue(Read(file, limit).value_or(""), "hierarchical_memory_limit", ' '));
+    }
+    return limit;
+  }
+
+ private:
+  static std::optional<double> Ratio(std::string_view text) {
+    // The kernel allows nothing shorter than a millisecond.
+    constexpr uint64_t kShortest = 1000;
+    const auto words = Words(text);
+    if (words.size() != 2) return std::nullopt;
+    const uint64_t quota = ParseInteger<uint64_t>(words[0]).value_or(0);
+    const uint64_t period = ParseInteger<uint64_t>(words[1]).value_or(0);
+    if (quota < kShortest || period < kShortest) return std::nullopt;
+    return static_cast<double>(quota) / static_cast<double>(period);
+  }
+
+  template <typename T>
+  static void Tighten(CgroupLimit<T>& limit, const std::string& file, std::optional<T> value) {
+    if (limit.damaged || (value && limit.value && *limit.value <= *value)) return;
+    limit = {.value = value, .file = Printable(file), .damaged = !value};
+  }
+
+  template <typename T>
+  CgroupLimit<T> Start() const {
+    return {.file = unreadable_, .damaged = !unreadable_.empty()};
+  }
+
+  std::string Load(const std::string& name, size_t limit) {
+    SysDir::Contents contents = root_.TryRead(name, limit);
+    if (!contents.text && !contents.missing()) unreadable_ = "/" + name;
+    return std::move(contents.text).value_or("");
+  }
+
+  template <typename T>
+  std::optional<std::string> Read(const std::string& file, CgroupLimit<T>& limit) const {
+    const SysDir::Contents contents = root_.TryRead("." + file);
+    if (contents.text) return std::string(Trim(*contents.text));
+    if (!contents.missing()) Tighten<T>(limit, file, std::nullopt);
+    return std::nullopt;
+  }
+
+  // The process's cgroup for a controller, or with "" its cgroup of version 2.
+  std::optional<std::string> PathFor(std::string_view controller) const {
+    for (const std::string_view line : Split(memberships_, '\n')) {
+      const auto parts = Split(line, ':');
+      if (parts.size() >= 3 && ListHas(parts[1], controller)) {
+        return std::string(line.substr(parts[0].size() + parts[1].size() + 2));
+      }
+    }
+    return std::nullopt;
+  }
+
+  Ancestry Locate(std::string_view controller) const {
+    const auto serves = [&](const CgroupMount& mount) {
+      return mount.type == controller ||
+             (mount.type == "cgroup" && ListHas(mount.options, controller));
+    };
+    // On a hybrid host, version 1 wins for the controllers that it has.
+    Ancestry ancestry = {.unified = std::ranges::none_of(mounts_, serves)};
+    auto path = PathFor(ancestry.unified ? "" : controller);
+    if (!path && controller == "cpuset") path = root_.Line("proc/self/cpuset");
+    // A path that starts "/.." lies outside the cgroup namespace.
+    if (!path || !path->starts_with('/') || Contains(*path + "/", "/../")) return ancestry;
+    for (const CgroupMount& mount : mounts_) {
+      if (ancestry.unified ? mount.type != "cgroup2" : !serves(mount)) continue;
+      const std::string below = mount.root == "/" ? "" : mount.root;
+      if (!(*path + "/").starts_with(below + "/")) continue;
+      std::vector<std::string> directories = {mount.point};
+      for (const std::string_view part : Split(std::string_view(*path).substr(below.size()), '/')) {
+        if (!part.empty()) directories.push_back(directories.back() + "/" + std::string(part));
+      }
+      // Of several mounts, the one that shows the most ancestors.
+      if (directories.size() > ancestry.directories.size()) {
+        ancestry.directories.assign(directories.rbegin(), directories.rend());
+      }
+    }
+    return ancestry;
+  }
+
+  const SysDir& root_;
+  std::string memberships_;
+  std::string table_;
+  std::string unreadable_;
+  std::vector<CgroupMount> mounts_;
+};
+
+}  // namespace
+
+CgroupLimits ReadCgroupLimits(const SysDir& root) {
+  const CgroupReader reader(root);
+  return {reader.Cpuset(), reader.CpuQuota(), reader.Memory()};
+}
+
+}  // namespace lsxpu

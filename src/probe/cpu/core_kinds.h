@@ -1,0 +1,17 @@
+#pragma once
+
+#include <vector>
+
+#include "lsxpu/v1/device.pb.h"
+#include "probe/base/sys_dir.h"
+#include "probe/cpu/cpu_topology.h"
+#include "probe/cpu/cpuinfo.h"
+
+namespace lsxpu {
+
+// Groups cores by model, caches and top clock, fastest kind first. `cpu_dir` is
+// /sys/devices/system/cpu.
+std::vector<v1::CoreKind> GroupCores(const std::vector<Core>& cores, const CpuInfo& info,
+                                     const SysDir& cpu_dir);
+
+}  // namespace lsxpu

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <optional>
+
+#include "probe/base/pool.h"
+#include "probe/base/sys_dir.h"
+
+namespace lsxpu {
+
+// Finds the one CPU device, as `common`, and the NUMA nodes. `affinity` is that of the process
+// that asks, and does not apply to a sysroot.
+void ProbeCpu(const SysDir& root, const std::optional<CpuSet>& affinity, Reporter& reporter);
+
+}  // namespace lsxpu

@@ -1,0 +1,22 @@
+// RAM and NUMA nodes.
+#pragma once
+
+#include <vector>
+
+#include "lsxpu/v1/inventory.pb.h"
+#include "probe/base/sys_dir.h"
+#include "probe/cpu/cpu_topology.h"
+
+namespace lsxpu {
+
+// The online nodes. None if the kernel was built without NUMA.
+std::vector<v1::NumaNode> ReadNumaNodes(const SysDir& root, const std::vector<Core>& cores);
+
+// The one node of a kernel without NUMA. `cpu` gives its memory.
+v1::NumaNode WholeMachineNode(const std::vector<Core>& cores, const v1::Device& cpu);
+
+// Sets memory_size and memory_free to the host's RAM. That leaves out GPU memory that shows as
+// NUMA nodes, which /proc/meminfo counts.
+void ReadHostMemory(const SysDir& root, const std::vector<v1::NumaNode>& nodes, v1::Device& device);
+
+}  // namespace lsxpu

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "probe/base/pool.h"
+
+namespace lsxpu {
+
+// Lists the devices that CUDA gives this process, under the ordinals that it gives them. It
+// creates no context.
+void ProbeCuda(const std::optional<std::string>& driver_dir, Reporter& reporter);
+
+}  // namespace lsxpu

@@ -1,0 +1,82 @@
+#include "probe/nvidia/kernel.h"
+
+#include <algorithm>
+
+#include "model/inventory.h"
+#include "model/printable.h"
+#include "model/version.h"
+#include "probe/base/diagnosis.h"
+#include "probe/cpu/memory.h"
+#include "probe/nvidia/terms.h"
+
+namespace lsxpu {
+namespace {
+
+std::optional<std::string> NvidiaModuleVersion(const SysDir& root) {
+  // The open and the closed module word this line differently.
+  const std::string text = root.Read("proc/driver/nvidia/version");
+  for (const std::string_view word : Words(FindValue(text, "NVRM version").value_or(""))) {
+    const auto version = Version::Parse(word);
+    if (version && (version->size() == 2 || version->size() == 3)) return std::string(word);
+  }
+  const auto named = root.Line("sys/module/nvidia/version");
+  return named && Version::Parse(*named) ? named : std::nullopt;
+}
+
+void ReadKernelCard(const std::string& information, Sighting& sighting) {
+  v1::Device& device = *sighting.mutable_device();
+  // Until the GPU has started, the module writes "Unknown" and question marks.
+  const auto known = [&](std::string_view key) -> std::optional<std::string> {
+    const std::string_view value = FindValue(information, key).value_or("");
+    if (value.empty() || value == "Unknown" || Contains(value, "??")) return std::nullopt;
+    return CleanName(value);
+  };
+  if (const auto model = known("Model")) device.set_model(*model);
+  if (const auto vbios = known("Video BIOS")) device.set_vbios_version(*vbios);
+  constexpr size_t kUuidLength = 40;
+  const auto uuid = known("GPU UUID");
+  if (uuid && uuid->size() == kUuidLength) device.set_uuid(*uuid);
+  if (const auto minor = ParseInteger<uint32_t>(known("Device Minor").value_or(""))) {
+    device.set_device_minor(*minor);
+  }
+  if (known("GPU Excluded") == "Yes") sighting.set_error(EPERM);
+}
+
+}  // namespace
+
+bool HasNvidiaDriverSign(const SysDir& root) {
+  const auto exists = [&](const char* path) { return root.Exists(path); };
+  if (exists("proc/driver/nvidia")) return true;
+  if (!root.live()) return false;
+  return exists("dev/nvidiactl") || exists("etc/nv_tegra_release") || exists("dev/nvhost-gpu") ||
+         exists("dev/nvgpu") || exists("usr/lib/wsl/lib/libcuda.so.1") || exists("dev/dxg") ||
+         root.Line("sys/devices/soc0/family") == "Tegra";
+}
+
+void ProbeNvidiaKernel(const SysDir& root, Reporter& reporter) {
+  Findings& findings = reporter.findings();
+  ReadHostMemory(root, {}, *findings.mutable_common());
+  if (const auto version = NvidiaModuleVersion(root)) {
+    findings.mutable_common()->set_driver_version(*version);
+  }
+  if (root.live()) {
+    *findings.add_nodes() = CheckNode("/dev/nvidiactl");
+    *findings.add_nodes() = CheckNode("/dev/nvidia-uvm");
+  }
+  const SysDir cards = root.Dir("proc/driver/nvidia/gpus");
+  for (const SysDir::Entry& entry : cards.Entries()) {
+    reporter.Publish();
+    Sighting sighting;
+    sighting.mutable_device()->set_type(v1::DEVICE_TYPE_CUDA);
+    SetPciAddress(*sighting.mutable_device(), entry.name);
+    if (!sighting.device().has_pci_bus_id()) continue;
+    ReadKernelCard(cards.Dir(entry.name).Read("information"), sighting);
+    if (root.live() && sighting.device().has_device_minor()) {
+      *findings.add_nodes() = CheckNode(DeviceNodeOf(sighting.device()));
+    }
+    *findings.add_sightings() = std::move(sighting);
+  }
+  findings.set_kernel_list(static_cast<bool>(cards));
+}
+
+}  // namespace lsxpu

@@ -1,0 +1,149 @@
+#include "probe/nvidia/libraries.h"
+
+#include <fmt/format.h>
+
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "model/environment.h"
+#include "model/version.h"
+#include "probe/nvidia/terms.h"
+
+namespace lsxpu {
+namespace {
+
+// The version macros stand near the top of headers that run to a megabyte.
+constexpr size_t kHeaderStart = size_t{64} << 10U;
+
+SysDir DirAt(const SysDir& root, const std::string& path) {
+  return root.Dir(path.empty() ? "none" : "." + std::filesystem::absolute(path).string());
+}
+
+std::optional<int> ReadDefine(std::string_view header, std::string_view macro) {
+  for (const std::string_view line : Split(header, '\n')) {
+    if (!line.starts_with("#define")) continue;
+    const auto words = Words(line);
+    if (words.size() >= 3 && words[1] == macro) return ParseInteger<int>(words[2]);
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> ToolkitVersion(const SysDir& toolkit) {
+  const auto manifest = nlohmann::json::parse(toolkit.Read("version.json"), nullptr, false);
+  const nlohmann::json::json_pointer where("/cuda/version");
+  if (manifest.contains(where) && manifest[where].is_string()) {
+    auto version = manifest[where].get<std::string>();
+    if (Version::Parse(version)) return version;
+  }
+  for (const char* header : {"include/cuda.h", "targets/x86_64-linux/include/cuda.h",
+                             "targets/sbsa-linux/include/cuda.h"}) {
+    const auto number =
+        ReadDefine(toolkit.ReadStart(header, kHeaderStart).value_or(""), "CUDA_VERSION");
+    if (number && *number > 0) return FormatCudaVersion(*number);
+  }
+  return std::nullopt;
+}
+
+// A variable that is set is the whole answer: another Toolkit would not be the one in use.
+std::vector<std::string> ToolkitPlaces() {
+  for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
+    const std::string path = GetEnv(variable).value_or("");
+    if (!path.empty()) return {path};
+  }
+  return {GetEnv("CONDA_PREFIX").value_or(""), "/usr/local/cuda", "/opt/cuda", "/usr"};
+}
+
+// In the order in which the dynamic loader would try them.
+std::vector<std::string> LibraryPlaces(const SysDir& root, const std::string& toolkit) {
+  std::vector<std::string> places;
+  const std::string search_path = root.live() ? GetEnv("LD_LIBRARY_PATH").value_or("") : "";
+  for (const std::string_view place : Split(search_path, ':')) places.emplace_back(place);
+  if (!toolkit.empty()) places.insert(places.end(), {toolkit + "/lib64", toolkit + "/lib"});
+  places.insert(places.end(), {"/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu",
+                               "/usr/lib64", "/usr/lib"});
+  return places;
+}
+
+struct CudaLibrary {
+  std::string name;
+  std::string header;
+  std::array<std::string_view, 3> macros;
+};
+
+// The real file's name holds the version, or only its first number.
+std::optional<std::string> VersionInFileName(const SysDir& dir, const std::string& stem) {
+  std::optional<std::string> newest;
+  for (const SysDir::Entry& entry : dir.Entries()) {
+    if (!entry.name.starts_with(stem)) continue;
+    // The link that is named by the major version alone is the one that programs load.
+    const auto major = ParseInteger<unsigned>(std::string_view(entry.name).substr(stem.size()));
+    if (!major) continue;
+    const std::string real = dir.Resolve(entry.name).value_or("");
+    const size_t at = real.rfind(stem);
+    if (at == std::string::npos) continue;
+    const std::string text = real.substr(at + stem.size());
+    const auto version = Version::Parse(text);
+    const auto best = Version::Parse(newest.value_or(""));
+    if (version && (!best || (*version)[0] > (*best)[0])) newest = text;
+  }
+  return newest;
+}
+
+std::optional<std::string> LibraryVersion(const SysDir& root,
+                                          const std::vector<std::string>& places,
+                                          const CudaLibrary& library) {
+  for (const std::string& place : places) {
+    const SysDir dir = DirAt(root, place);
+    auto version = VersionInFileName(dir, "lib" + library.name + ".so.");
+    if (!version) continue;
+    if (Contains(*version, ".")) return version;
+    for (const char* include : {"../include/", "../../include/"}) {
+      const std::string header = dir.ReadStart(include + library.header, kHeaderStart).value_or("");
+      const auto major = ReadDefine(header, library.macros[0]);
+      const auto minor = ReadDefine(header, library.macros[1]);
+      const auto patch = ReadDefine(header, library.macros[2]);
+      if (major && minor && patch && std::to_string(*major) == *version) {
+        return fmt::format("{}.{}.{}", *major, *minor, *patch);
+      }
+    }
+    // A bare "9" would compare as 9.0.
+    return std::nullopt;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+void ProbeCudaLibraries(const SysDir& root, Reporter& reporter) {
+  auto& environment = *reporter.findings().mutable_common()->mutable_environment();
+  const std::vector<std::string> candidates = ToolkitPlaces();
+  std::string toolkit = candidates.size() == 1 ? candidates.front() : "";
+  for (const std::string& place : candidates) {
+    const auto version = ToolkitVersion(DirAt(root, place));
+    if (!version) continue;
+    environment["cuda"] = *version;
+    toolkit = place;
+    break;
+  }
+  const std::vector<std::string> places = LibraryPlaces(root, toolkit);
+  for (const CudaLibrary& library :
+       {CudaLibrary{"cudnn", "cudnn_version.h", {"CUDNN_MAJOR", "CUDNN_MINOR", "CUDNN_PATCHLEVEL"}},
+        CudaLibrary{"cublas",
+                    "cublas_api.h",
+                    {"CUBLAS_VER_MAJOR", "CUBLAS_VER_MINOR", "CUBLAS_VER_PATCH"}}}) {
+    if (const auto version = LibraryVersion(root, places, library))
+      environment[library.name] = *version;
+  }
+}
+
+void ProbeRocmLibraries(const SysDir& root, Reporter& reporter) {
+  const std::string named = GetEnv("ROCM_PATH").value_or("");
+  const auto text = DirAt(root, named.empty() ? "/opt/rocm" : named).Line(".info/version");
+  // The file adds a build number, as in "6.2.0-66".
+  const std::string version(Split(text.value_or(""), '-').front());
+  if (Version::Parse(version)) {
+    (*reporter.findings().mutable_common()->mutable_environment())["rocm"] = version;
+  }
+}
+
+}  // namespace lsxpu

@@ -1,0 +1,14 @@
+// Versions of the GPU software that is installed, from file names and headers. Loading cuBLAS to
+// ask it would map hundreds of megabytes.
+#pragma once
+
+#include "probe/base/pool.h"
+#include "probe/base/sys_dir.h"
+
+namespace lsxpu {
+
+// Each fills the `environment` of `common`.
+void ProbeCudaLibraries(const SysDir& root, Reporter& reporter);
+void ProbeRocmLibraries(const SysDir& root, Reporter& reporter);
+
+}  // namespace lsxpu

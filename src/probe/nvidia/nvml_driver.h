@@ -1,0 +1,14 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "probe/base/pool.h"
+
+namespace lsxpu {
+
+// Lists the cards that the driver manages, each followed by its MIG slices, whatever the
+// visibility variables say. A card whose handle is refused has only its index and the error.
+void ProbeNvml(const std::optional<std::string>& driver_dir, Reporter& reporter);
+
+}  // namespace lsxpu

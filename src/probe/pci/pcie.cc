@@ -1,0 +1,73 @@
+#include "probe/pci/pcie.h"
+
+#include <algorithm>
+#include <array>
+
+#include "model/pci_address.h"
+#include "model/printable.h"
+#include "probe/pci/pci.h"
+
+namespace lsxpu {
+namespace {
+
+// "16.0 GT/s PCIe" is generation 4. Older kernels leave out the ".0".
+std::optional<uint32_t> ReadGeneration(const SysDir& port, const std::string& name) {
+  constexpr std::array<std::string_view, 7> kSpeeds = {"2.5", "5", "8", "16", "32", "64", "128"};
+  const std::string speed = ReplaceAll(port.Read(name), ".0 ", " ");
+  for (uint32_t i = 0; i < kSpeeds.size(); ++i) {
+    if (speed.starts_with(std::string(kSpeeds[i]) + " GT/s")) return i + 1;
+  }
+  return std::nullopt;
+}
+
+// A port with no link says 0, and one that does not answer 63 or 255.
+std::optional<uint32_t> ReadWidth(const SysDir& port, const std::string& name) {
+  constexpr std::array<uint32_t, 7> kWidths = {1, 2, 4, 8, 12, 16, 32};
+  const auto width = port.Number<uint32_t>(name);
+  return std::ranges::find(kWidths, width) != kWidths.end() ? width : std::nullopt;
+}
+
+// A Radeon's own link ends at a switch on the card, so only the narrowest link on the way to the
+// root port says what the card gets.
+void ReadLink(const SysDir& root, const Sighting& card, v1::Device& device) {
+  std::vector<SysDir> ports;
+  ports.push_back(PciDir(root, card.device().pci_bus_id()));
+  if (IsAsleep(ports.front())) return;
+  for (int i = card.pci_path_size() - 1; i >= 0 && PciAddress::Parse(card.pci_path(i)); --i) {
+    ports.push_back(ports.back().Dir(".."));
+  }
+  const auto narrowest = [&](const auto& read, const std::string& name) {
+    std::optional<uint32_t> least = read(ports.front(), name);
+    for (size_t i = 1; least && i < ports.size(); ++i) {
+      least = std::min(*least, read(ports[i], name).value_or(*least));
+    }
+    return least;
+  };
+  if (const auto v = narrowest(ReadGeneration, "current_link_speed"))
+    device.set_pcie_generation(*v);
+  if (const auto v = narrowest(ReadGeneration, "max_link_speed"))
+    device.set_pcie_max_generation(*v);
+  if (const auto v = narrowest(ReadWidth, "current_link_width")) device.set_pcie_width(*v);
+  if (const auto v = narrowest(ReadWidth, "max_link_width")) device.set_pcie_max_width(*v);
+}
+
+}  // namespace
+
+void ProbePcie(const SysDir& root, const Findings& pci, Reporter& reporter) {
+  const SysDir rdma = root.Dir("sys/class/infiniband");
+  for (const SysDir::Entry& entry : rdma.Entries()) {
+    const SysDir device = rdma.Dir(entry.name).Dir("device");
+    if (!device) continue;
+    Sighting& card = *reporter.findings().add_rdma_cards();
+    card.mutable_device()->set_name(CleanName(entry.name));
+    ReadPciLocation(device, card);
+  }
+  for (const Sighting& card : pci.sightings()) {
+    reporter.Publish();
+    v1::Device& device = *reporter.findings().add_sightings()->mutable_device();
+    device.set_pci_bus_id(card.device().pci_bus_id());
+    ReadLink(root, card, device);
+  }
+}
+
+}  // namespace lsxpu

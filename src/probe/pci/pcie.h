@@ -1,0 +1,12 @@
+#pragma once
+
+#include "probe/base/pool.h"
+#include "probe/base/sys_dir.h"
+
+namespace lsxpu {
+
+// Reads the PCIe link of each card in `pci`, and finds the RDMA cards. Unlike the listing of the
+// cards, reading a link talks to the hardware.
+void ProbePcie(const SysDir& root, const Findings& pci, Reporter& reporter);
+
+}  // namespace lsxpu
