@@ -12,12 +12,12 @@
 namespace lsxpu {
 namespace {
 
-void Register(CLI::App& app, const Flag& flag, Options& options) {
+CLI::Option* Register(CLI::App& app, const Flag& flag, Options& options) {
   const std::string names =
       std::string(flag.short_name) + (flag.short_name.empty() ? "" : ",") + std::string(flag.name);
   if (const auto* on = std::get_if<bool Options::*>(&flag.target)) {
-    app.add_flag_callback(names, [&options, on] { options.** on = true; })->disable_flag_override();
-    return;
+    return app.add_flag_callback(names, [&options, on] { options.** on = true; })
+        ->disable_flag_override();
   }
   // As plain results, because CLI11 would read "[a,b]" or "{}" in a list as several values or none.
   CLI::Option* option = app.add_option(names, [&options, &flag](const CLI::results_t& values) {
@@ -28,7 +28,7 @@ void Register(CLI::App& app, const Flag& flag, Options& options) {
     }
     return true;
   });
-  option->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  return option->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
 }
 
 std::optional<Format> ResolveFormat(const Command& command, const Options& options) {
@@ -43,42 +43,58 @@ std::optional<Format> ResolveFormat(const Command& command, const Options& optio
 
 CommandLine::CommandLine(std::vector<std::string> words) : command_(&Commands().front()) {
   const auto dashes = std::ranges::find(words, "--");
-  if (dashes != words.end()) after_dashes_.assign(dashes + 1, words.end());
-  for (auto word = words.begin(); word != dashes; ++word) {
-    if (word->size() < 2 || !word->starts_with('-')) {
-      arguments_.push_back(*word);
-      continue;
-    }
-    // "--flag=value" and "-n2" hold their value.
-    const std::string name = word->substr(0, word->starts_with("--") ? word->find('=') : 2);
-    flag_names_.push_back(name);
-    words_.push_back(*word);
-    const Flag* flag = FindFlag(name);
-    if (flag != nullptr && !flag->value.empty() && name == *word && word + 1 != dashes)
-      words_.push_back(*++word);
+  Parse({words.begin(), dashes});
+  FindCommand();
+  auto& rest = command_->name == "exec" ? options_.program : options_.arguments;
+  if (dashes != words.end()) rest.insert(rest.end(), dashes + 1, words.end());
+}
+
+// Takes the flags of all commands, since they may come before the command's name.
+void CommandLine::Parse(std::vector<std::string> words) {
+  CLI::App app;
+  app.set_help_flag();
+  app.allow_extras();
+  std::vector<const CLI::Option*> registered;
+  for (const Flag& flag : Flags()) registered.push_back(Register(app, flag, options_));
+  std::ranges::reverse(words);
+  try {
+    app.parse(words);
+  } catch (const CLI::ParseError& error) {
+    parse_error_ = error.what();
   }
-  if (!arguments_.empty() && arguments_.front() == "help") {
-    arguments_.erase(arguments_.begin());
-    words_.emplace_back("--help");
+  for (size_t i = 0; i < registered.size(); ++i) {
+    if (registered[i]->count() > 0) flags_.emplace_back(Flags()[i].name);
+  }
+  for (const std::string& word : app.remaining()) {
+    word.size() > 1 && word.starts_with('-') ? flags_.push_back(word.substr(0, word.find('=')))
+                                             : options_.arguments.push_back(word);
+  }
+}
+
+void CommandLine::FindCommand() {
+  std::vector<std::string>& arguments = options_.arguments;
+  if (!arguments.empty() && arguments.front() == "help") {
+    arguments.erase(arguments.begin());
+    options_.help = true;
   }
   for (const Command& command : Commands()) {
     const auto name = Words(command.name);
-    if (std::ranges::mismatch(name, arguments_).in1 != name.end()) continue;
-    arguments_.erase(arguments_.begin(), arguments_.begin() + std::ssize(name));
+    if (std::ranges::mismatch(name, arguments).in1 != name.end()) continue;
+    arguments.erase(arguments.begin(), arguments.begin() + std::ssize(name));
     command_ = &command;
     named_ = true;
-    break;
+    return;
   }
 }
 
 bool CommandLine::IsExportEnv() const {
-  return command_->name == "export" && std::ranges::find(arguments_, "env") != arguments_.end();
+  return command_->name == "export" && std::ranges::count(options_.arguments, "env") > 0;
 }
 
-void CommandLine::RequireKnownFlags() const {
+void CommandLine::RequireOwnFlags() const {
   const std::vector<const Flag*> own = command_->OwnFlags();
   const std::string see = "`lsxpu " + std::string(command_->name) + " --help` lists its flags";
-  for (const std::string& name : flag_names_) {
+  for (const std::string& name : flags_) {
     const Flag* flag = FindFlag(name);
     if (name == "--version" || std::ranges::find(own, flag) != own.end()) continue;
     if (flag != nullptr) throw Error(std::string(command_->name) + " has no flag " + name, see);
@@ -88,8 +104,8 @@ void CommandLine::RequireKnownFlags() const {
   }
 }
 
-void CommandLine::RequireArguments(const Options& options) const {
-  const auto& given = options.arguments;
+void CommandLine::RequireArguments() const {
+  const auto& given = options_.arguments;
   if (!named_ && !given.empty() && !Selector::TryParse(given.front())) {
     if (given.front() == "autotune")
       throw Error("autotune needs a subcommand",
@@ -107,27 +123,13 @@ void CommandLine::RequireArguments(const Options& options) const {
   }
 }
 
-Options CommandLine::Parse() const {
-  RequireKnownFlags();
-  Options options;
-  CLI::App app;
-  app.set_help_flag();
-  for (const Flag& flag : Flags()) {
-    // Registering a flag takes time, so only those that occur are.
-    const auto names_it = [&](const std::string& name) { return FindFlag(name) == &flag; };
-    if (flag.name == "--help" || std::ranges::any_of(flag_names_, names_it))
-      Register(app, flag, options);
-  }
-  try {
-    app.parse(std::vector(words_.rbegin(), words_.rend()));
-  } catch (const CLI::ParseError& error) {
-    throw Error(error.what(), "`lsxpu " + std::string(command_->name) + " --help` shows how");
-  }
-  options.arguments = arguments_;
-  auto& rest = command_->name == "exec" ? options.program : options.arguments;
-  rest.insert(rest.end(), after_dashes_.begin(), after_dashes_.end());
+Options CommandLine::Checked() const {
+  RequireOwnFlags();
+  if (parse_error_)
+    throw Error(*parse_error_, "`lsxpu " + std::string(command_->name) + " --help` shows how");
+  Options options = options_;
   if (options.help || options.version) return options;
-  RequireArguments(options);
+  RequireArguments();
   options.format = ResolveFormat(*command_, options);
   return options;
 }

@@ -19,18 +19,19 @@ class CommandLine {
   bool named() const { return named_; }
   bool IsExportEnv() const;
 
-  // Throws Error.
-  Options Parse() const;
+  // Throws Error for what does not fit the command.
+  Options Checked() const;
 
  private:
-  void RequireKnownFlags() const;
-  void RequireArguments(const Options& options) const;
+  void Parse(std::vector<std::string> words);
+  void FindCommand();
+  void RequireOwnFlags() const;
+  void RequireArguments() const;
 
-  // Without the command's name and what follows "--".
-  std::vector<std::string> words_;
-  std::vector<std::string> after_dashes_;
-  std::vector<std::string> flag_names_;
-  std::vector<std::string> arguments_;
+  Options options_;
+  // By name, known or not.
+  std::vector<std::string> flags_;
+  std::optional<std::string> parse_error_;
   const Command* command_;
   bool named_ = false;
 };

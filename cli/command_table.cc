@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "commands/commands.h"
+#include "convert/exports.h"
 #include "model/strings.h"
 
 namespace lsxpu {
@@ -59,11 +60,10 @@ std::vector<Command> MakeCommands() {
        .arguments = "TERM",
        .run = RunGet,
        .summary = "Bare values for a shell, one a line",
-       .description = "TERM is SEL.FIELD, host.FIELD, count(EXPR), sum(SEL.FIELD) or "
-                      "same(SEL.FIELD). Values are exact "
-                      "and in the field's own unit. If any is unknown, nothing is printed and the "
-                      "status is 3.",
-       .flags = "--all" + sources,
+       .description = "TERM is SEL.FIELD, host.FIELD, count(EXPR), or sum, min, max or same of "
+                      "(SEL.FIELD). Values are exact and in the field's own unit. If any is "
+                      "unknown, nothing is printed and the status is 3.",
+       .flags = "--where --all" + sources,
        .examples = {{"CPUs for make -j, within the cgroup's quota", "lsxpu get cpu.usable_cpus"},
                     {"The number of usable GPUs", "lsxpu get 'count(gpu)'"}},
        .least_arguments = 1,
@@ -89,10 +89,9 @@ std::vector<Command> MakeCommands() {
        .arguments = "[SEL...]",
        .run = RunDoctor,
        .summary = "Why a GPU cannot be used, and whether it is healthy",
-       .description = "Names the first broken layer and a remedy. Only a failure is exit 1, and a "
-                      "machine without "
-                      "GPUs is healthy.",
-       .flags = "--where" + report + sources,
+       .description = "Names the first broken layer and a remedy. Only a failure is exit 1, unless "
+                      "--fail-on says otherwise, and a machine without GPUs is healthy.",
+       .flags = "--where --fail-on" + report + sources,
        .formats = verdict_formats,
        .examples = {{"Examine this machine", "lsxpu doctor"}}},
       {.name = "topo",
@@ -125,7 +124,7 @@ std::vector<Command> MakeCommands() {
                     {"The value for CMAKE_CUDA_ARCHITECTURES", "lsxpu export cuda-archs"}},
        .least_arguments = 1,
        .first = Offer::kWords,
-       .first_words = ExportTargets()},
+       .first_words = ExportNames()},
       {.name = "snapshot",
        .arguments = "",
        .run = RunSnapshot,

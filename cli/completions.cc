@@ -53,11 +53,12 @@ std::map<std::string, WordList> OfferTable() {
 
 std::string Terms() {
   WordList terms;
-  for (const Field& field : Catalogue::OfHost().fields()) terms.push_back("host." + field.name);
-  for (const Field& field : Catalogue::OfDevice().fields()) {
-    WordList owners = KindNames(field.kinds & ~Kinds{v1::DEVICE_TYPE_OTHER});
-    if (field.kinds.Meets(Kinds::Gpus())) owners.emplace_back("gpu");
-    for (const std::string& owner : owners) terms.push_back(owner + "." + field.name);
+  for (const Field* field : host_field::All()) terms.push_back(fmt::format("host.{}", field->name));
+  for (const Field* field : field::All()) {
+    WordList owners = KindNames(field->kinds - KindsOfType(v1::DEVICE_TYPE_OTHER));
+    if (field->kinds.Meets(kCardKinds)) owners.emplace_back("gpu");
+    for (const std::string& owner : owners)
+      terms.push_back(fmt::format("{}.{}", owner, field->name));
   }
   return Join(terms, " ");
 }

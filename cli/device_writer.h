@@ -19,6 +19,8 @@ class DeviceWriter {
   DeviceWriter& operator=(const DeviceWriter&) = delete;
   virtual ~DeviceWriter() = default;
 
+  // What it prints of a device.
+  virtual Topics topics() const = 0;
   virtual void Add(const v1::Host& host, const Devices& devices) = 0;
   virtual void Finish() = 0;
 };

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "help_sections.h"
 #include "model/strings.h"
-#include "topics.h"
 
 namespace lsxpu {
 namespace {
@@ -24,12 +24,13 @@ std::string HelpEntry(std::string_view term, std::string_view meaning, size_t co
   return style.Wrap(lead, lead.size(), meaning, column);
 }
 
-std::string HelpTopic(const Topic& topic, const TextStyle& style) {
+std::string SectionText(const HelpSection& section, const TextStyle& style) {
   size_t widest = 0;
-  for (const Topic::Entry& entry : topic.entries) widest = std::max(widest, entry.term.size());
-  std::string text = HelpHeading(topic.title, style);
-  if (!topic.introduction.empty()) text += style.Indent(2, topic.introduction);
-  for (const auto& [term, meaning] : topic.entries)
+  for (const HelpSection::Entry& entry : section.entries)
+    widest = std::max(widest, entry.term.size());
+  std::string text = HelpHeading(section.title, style);
+  if (!section.introduction.empty()) text += style.Indent(2, section.introduction);
+  for (const auto& [term, meaning] : section.entries)
     text += HelpEntry(term, meaning, widest + 4, style);
   return text;
 }
@@ -48,13 +49,13 @@ std::string GeneralHelp(const TextStyle& style) {
   text += HelpHeading("Commands", prose);
   for (const Command& command : Commands())
     text += HelpEntry(command.name, command.summary, 19, prose);
-  text += HelpTopic(SelectorsTopic(), prose) + HelpHeading("Examples", prose);
+  text += SectionText(SelectorsSection(), prose) + HelpHeading("Examples", prose);
   for (const Command& command : Commands()) {
     if (command.name == "list" || command.name == "get" || command.name == "check") {
       text += HelpExample(command.examples.front(), prose);
     }
   }
-  return text + HelpTopic(ExitStatusTopic(), prose) + "\n" +
+  return text + SectionText(ExitStatusSection(), prose) + "\n" +
          prose.Indent(0,
                       "`lsxpu COMMAND --help` shows a command's flags, such as --json, and `lsxpu "
                       "--version` the version.");
@@ -73,10 +74,10 @@ std::string CommandHelp(const Command& command, const TextStyle& style) {
                       std::string(flag->help) + (words.empty() ? "" : ": " + Join(words, ", ")), 26,
                       prose);
   }
-  if (command.rest == Offer::kSelectors) text += HelpTopic(SelectorsTopic(), prose);
-  if (command.name == "check") text += HelpTopic(RequirementsTopic(), prose);
+  if (command.rest == Offer::kSelectors) text += SectionText(SelectorsSection(), prose);
+  if (command.name == "check") text += SectionText(RequirementsSection(), prose);
   if (command.name == "check" || command.name == "filter")
-    text += HelpTopic(ExpressionsTopic(), prose);
+    text += SectionText(ExpressionsSection(), prose);
   text += HelpHeading("Examples", prose);
   for (const Command::Example& example : command.examples) text += HelpExample(example, prose);
   return text;

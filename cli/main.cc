@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <fmt/format.h>
 
 #include <exception>
@@ -6,6 +7,7 @@
 #include "commands/commands.h"
 #include "help.h"
 #include "io/message_reader.h"
+#include "launch/program.h"
 #include "model/file_descriptor.h"
 #include "version.h"
 
@@ -23,8 +25,17 @@ enum ExitStatus : uint8_t {
   kNotFound = 127,
 };
 
+// Or a file that is opened later would become a standard stream, and take in its text. The stand-in
+// is open the wrong way, so using the stream fails as before, and `exec` hands it on closed.
+void HoldClosedStreams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0)
+      open("/dev/null", (stream == STDIN_FILENO ? O_WRONLY : O_RDONLY) | O_CLOEXEC);
+  }
+}
+
 ExitStatus Answer(const CommandLine& line, Console& console) {
-  const Options options = line.Parse();
+  const Options options = line.Checked();
   Truth answer = Truth::kTrue;
   if (options.version) {
     console.Write(
@@ -62,6 +73,7 @@ ExitStatus Run(const CommandLine& line) {
 }  // namespace lsxpu
 
 int main(int argc, char** argv) {
+  lsxpu::HoldClosedStreams();
   lsxpu::SilenceProtobuf();
   return lsxpu::Run(lsxpu::CommandLine({argv + std::min(argc, 1), argv + argc}));
 }

@@ -5,9 +5,9 @@
 #include <array>
 
 #include "command_table.h"
+#include "help_sections.h"
 #include "model/catalogue.h"
 #include "model/strings.h"
-#include "topics.h"
 #include "version.h"
 
 namespace lsxpu {
@@ -29,10 +29,10 @@ std::string Tagged(std::string_view term, std::string_view meaning) {
   return fmt::format(".TP\n\\fB{}\\fR\n{}\n", Troff(term), Troff(meaning));
 }
 
-std::string ManualTopic(const Topic& topic) {
-  std::string text = ".SH " + Upper(topic.title) + "\n";
-  if (!topic.introduction.empty()) text += Troff(topic.introduction) + "\n";
-  for (const auto& [term, meaning] : topic.entries) text += Tagged(term, meaning);
+std::string ManualSection(const HelpSection& section) {
+  std::string text = ".SH " + Upper(section.title) + "\n";
+  if (!section.introduction.empty()) text += Troff(section.introduction) + "\n";
+  for (const auto& [term, meaning] : section.entries) text += Tagged(term, meaning);
   return text;
 }
 
@@ -92,11 +92,11 @@ It changes no device setting, needs no root and opens no network connection.
     text += Tagged(flag.Usage(), fmt::format("{}{}{}.", flag.help, flag.words.empty() ? "" : ": ",
                                              Join(flag.words, ", ")));
   }
-  for (const Topic& topic :
-       {SelectorsTopic(), ExpressionsTopic(), RequirementsTopic(), FormatsTopic()})
-    text += ManualTopic(topic);
-  text += ManualFields() + ManualTopic(EnvironmentTopic()) + ManualTopic(ExitStatusTopic()) +
-          ".SH EXAMPLES\n";
+  for (const HelpSection& section :
+       {SelectorsSection(), ExpressionsSection(), RequirementsSection(), FormatsSection()})
+    text += ManualSection(section);
+  text += ManualFields() + ManualSection(EnvironmentSection()) +
+          ManualSection(ExitStatusSection()) + ".SH EXAMPLES\n";
   for (const Command& command : Commands()) {
     for (const auto& [purpose, line] : command.examples)
       text += fmt::format(".TP 2\n{}:\n\\fB{}\\fR\n", Troff(purpose), Troff(line));

@@ -37,6 +37,7 @@ struct Options {
   std::optional<std::string> job_filters;
   std::optional<std::string> cluster_filters;
   std::vector<std::string> files;
+  std::optional<std::string> fail_on;
   bool bind = false;
   std::optional<std::string> output;
   bool redact = false;

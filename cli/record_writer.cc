@@ -13,7 +13,7 @@ namespace {
 constexpr std::string_view kSummaryColumns =
     "name,id,model,architecture,num_cores,memory_size,numa_node,state";
 
-void AppendColumns(std::string_view names, Columns& columns) {
+void AppendColumns(std::string_view names, Fields& columns) {
   for (std::string_view name : Split(names, ',')) {
     name = Trim(name);
     ConsumePrefix(name, "+");
@@ -39,10 +39,26 @@ class RecordWriter : public DeviceWriter {
     } catch (const Error& error) {
       throw error.In("--columns");
     }
+    if (!standard_) return;
+    const Fields added = std::exchange(columns_, {});
+    AddStandardColumns();
+    for (const Field* field : added) AppendColumns(field->name, columns_);
+  }
+
+  Topics topics() const override {
+    // The whole record.
+    if (standard_ && (detailed_ || (format_ != Format::kText && format_ != Format::kCsv)))
+      return kAllTopics - Topics{v1::TOPIC_PEERS};
+    Topics topics;
+    for (const Field* field : columns_) topics |= field->topics;
+    return topics;
   }
 
   void Add(const v1::Host& /*host*/, const Devices& devices) override {
-    if (!report_) Start();
+    // Not in the constructor: building protobuf's descriptors is left for while the probes run.
+    if (!report_ && format_ != Format::kText && format_ != Format::kCsv)
+      report_.emplace(*v1::DeviceList::descriptor(), ReportWriter::Layout{.format = format_},
+                      sink_);
     for (const v1::Device* device : devices) {
       if (format_ == Format::kText) {
         AddText(*device);
@@ -67,15 +83,6 @@ class RecordWriter : public DeviceWriter {
   }
 
  private:
-  // Not in the constructor: building protobuf's descriptors is left for while the probes run.
-  void Start() {
-    report_.emplace(*v1::DeviceList::descriptor(), ReportWriter::Layout{.format = format_}, sink_);
-    if (!standard_) return;
-    const Columns added = std::exchange(columns_, {});
-    AddStandardColumns();
-    for (const Field* field : added) AppendColumns(field->name, columns_);
-  }
-
   void AddStandardColumns() {
     if (!detailed_) {
       // A script's columns must not shift when a second host appears.
@@ -83,10 +90,10 @@ class RecordWriter : public DeviceWriter {
       AppendColumns(kSummaryColumns, columns_);
       return;
     }
-    for (const Field& field : Catalogue::OfDevice().fields()) {
+    for (const Field* field : field::All()) {
       const bool in_title =
-          format_ == Format::kText && (field.name == "name" || field.name == "model");
-      if (field.type != FieldType::kMap && !in_title) columns_.push_back(&field);
+          format_ == Format::kText && (field == &field::kName || field == &field::kModel);
+      if (field->type != FieldType::kMap && !in_title) columns_.push_back(field);
     }
   }
 
@@ -97,7 +104,7 @@ class RecordWriter : public DeviceWriter {
       return;
     }
     if (!table_) {
-      const Field* host = &Catalogue::OfDevice().Get("host");
+      const Field* host = &field::kHost;
       if (source_.fleet() && std::ranges::find(columns_, host) == columns_.end())
         columns_.insert(columns_.begin(), host);
       table_.emplace(columns_, standard_, style_);
@@ -115,7 +122,7 @@ class RecordWriter : public DeviceWriter {
     if (!any_) WriteCsvHeader();
     CsvRow row;
     for (const Field* field : columns_) {
-      const std::string cell = FormatBare(*field, ValueOf(*field, device));
+      const std::string cell = FormatBare(*field, field->get(device));
       field->type == FieldType::kNumber ? row.AddPlain(cell) : row.AddText(cell);
     }
     console_.Write(row.Finish());
@@ -130,7 +137,7 @@ class RecordWriter : public DeviceWriter {
   Console& console_;
   Sink sink_;
   std::optional<ReportWriter> report_;
-  Columns columns_;
+  Fields columns_;
   std::optional<DeviceTable> table_;
   bool any_ = false;
 };

@@ -5,13 +5,13 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "analysis/derived.h"
 #include "convert/tf_attributes.h"
 #include "io/fleet_reader.h"
 #include "io/input.h"
 #include "io/message_reader.h"
-#include "model/catalogue.h"
-#include "model/enum_names.h"
 #include "model/environment.h"
+#include "model/fields.h"
 #include "model/inventory.h"
 #include "model/printable.h"
 #include "probe/probe.h"
@@ -71,23 +71,21 @@ Source::Source(const Options& options, Console& console)
   InputFormatOf(options);
 }
 
-v1::Host Source::Probe(Kinds kinds) const {
+v1::Host Source::Probe(Needs needs) const {
   std::error_code ignored;
   if (options_.driver_dir && !std::filesystem::is_directory(*options_.driver_dir, ignored)) {
     throw Error("--driver-dir: " + Quoted(*options_.driver_dir) + " is not a folder",
                 "name the folder that holds libcuda.so.1 and libnvidia-ml.so.1");
   }
   try {
-    v1::Host host = ProbeHost({.kinds = kinds,
-                               .sysroot = options_.sysroot,
-                               .driver_dir = options_.driver_dir,
-                               .timeout = TimeoutOf(options_),
-                               .reap = !options_.program.empty(),
-                               .meanwhile = [] {
-                                 Catalogue::OfDevice();
-                                 static_cast<void>(v1::DeviceList::descriptor());
-                               }});
-    AssignTfNames(task_, host);
+    v1::Host host =
+        ProbeHost({.needs = needs,
+                   .sysroot = options_.sysroot,
+                   .driver_dir = options_.driver_dir,
+                   .timeout = TimeoutOf(options_),
+
+                   .meanwhile = [] { static_cast<void>(v1::DeviceList::descriptor()); }});
+    AssignTfNames(task_, needs.kinds, host);
     return host;
   } catch (const Error& error) {
     throw error.In("--sysroot");
@@ -113,20 +111,22 @@ void Source::Announce(const v1::Host& host, Kinds kinds) {
     *problems_.Add() = std::move(problem);
   }
   for (const v1::Notice& notice : host.notices()) {
-    if (!quiet_ && notice.suspect() && kinds.Has(notice.kind()))
+    if (!quiet_ && notice.suspect() && kinds.Meets(KindsOfType(notice.kind())))
       console_.Warn(Prefix(host) + notice.message());
   }
 }
 
-void Source::ForEachHost(Kinds kinds, const std::function<void(v1::Host&)>& visit) {
+void Source::ForEachHost(Needs needs, const std::function<void(v1::Host&)>& visit) {
   const auto deliver = [&](v1::Host& host) {
-    Announce(host, kinds);
+    if (!as_saved_) DeriveFields(needs, host);
+    Announce(host, needs.kinds);
     visit(host);
   };
   // The first host waits until it is known whether a second follows.
   v1::Host first;
   if (options_.from.empty()) {
-    first = options_.from_attributes ? ReadAttributes(*options_.from_attributes) : Probe(kinds);
+    first = options_.from_attributes ? ReadAttributes(*options_.from_attributes)
+                                     : Probe(WithNumbering(needs));
   } else {
     size_t count = 0;
     const auto warn = [&](const std::string& message) { console_.Warn(message); };

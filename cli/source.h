@@ -6,7 +6,7 @@
 
 #include "console.h"
 #include "lsxpu/v1/inventory.pb.h"
-#include "model/kinds.h"
+#include "model/vendors.h"
 #include "options.h"
 #include "query/tf_name.h"
 
@@ -19,8 +19,8 @@ class Source {
   Source(const Options& options, Console& console);
 
   // `visit` gets at least one host, each valid only during its call. On a live machine only the
-  // probes for `kinds` run.
-  void ForEachHost(Kinds kinds, const std::function<void(v1::Host&)>& visit);
+  // probes for `needs` run.
+  void ForEachHost(Needs needs, const std::function<void(v1::Host&)>& visit);
 
   // Whether there is more than one host. Known from the first visit on.
   bool fleet() const { return fleet_; }
@@ -32,8 +32,11 @@ class Source {
   // For a command whose own output tells of problems and suspect settings.
   void KeepQuiet() { quiet_ = true; }
 
+  // For a command that only converts snapshots: they get no derived field.
+  void KeepAsSaved() { as_saved_ = !options_.from.empty(); }
+
  private:
-  v1::Host Probe(Kinds kinds) const;
+  v1::Host Probe(Needs needs) const;
   v1::Host ReadAttributes(const std::string& path) const;
   void Announce(const v1::Host& host, Kinds kinds);
 
@@ -42,6 +45,7 @@ class Source {
   TfName task_;
   bool fleet_ = false;
   bool quiet_ = false;
+  bool as_saved_ = false;
   google::protobuf::RepeatedPtrField<v1::Problem> problems_;
 };
 

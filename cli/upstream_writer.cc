@@ -46,7 +46,10 @@ class UpstreamWriter : public DeviceWriter {
       throw Error("an upstream message has no CSV form", "use --json, or leave out --as");
   }
 
+  Topics topics() const override { return kAllTopics - Topics{v1::TOPIC_LOAD, v1::TOPIC_HEALTH}; }
+
   void Add(const v1::Host& host, const Devices& devices) override {
+    const LinkIndex links(host.links());
     for (const v1::Device* device : devices) {
       switch (message_) {
         case Upstream::kDetermined:
@@ -63,7 +66,7 @@ class UpstreamWriter : public DeviceWriter {
           break;
         case Upstream::kAttributes:
           Claim(*device);
-          *response_.add_device_attributes() = ToAttributes(*device, devices, host);
+          *response_.add_device_attributes() = ToAttributes(*device, devices, host, links);
           break;
         case Upstream::kJobFilters:
           Claim(*device);

@@ -27,6 +27,9 @@ class VerdictWriter {
     if (format_ == Format::kMarkdown) console.Write(MarkdownStart(title_));
   }
 
+  // A test report shows a finding of this severity as failed.
+  void FailOn(v1::Severity severity) { fail_on_ = severity; }
+
   template <typename Row>
   void Add(const v1::Host& host, const std::vector<Row>& rows, Truth verdict) {
     tally_.Add(verdict);
@@ -35,6 +38,10 @@ class VerdictWriter {
     } else if (format_ == Format::kJunit || format_ == Format::kMarkdown) {
       std::vector<TestCase> cases;
       for (const Row& row : rows) cases.push_back(TestCase::Of(row));
+      for (TestCase& test : cases) {
+        if (test.severity == fail_on_ && format_ == Format::kJunit)
+          test.severity = v1::SEVERITY_FAILURE;
+      }
       // A job summary has room only for what needs attention.
       if (format_ == Format::kMarkdown && source_.fleet()) {
         std::erase_if(cases,
@@ -71,6 +78,7 @@ class VerdictWriter {
   Console& console_;
   ReportWriter report_;
   HostTally tally_;
+  v1::Severity fail_on_ = v1::SEVERITY_FAILURE;
 };
 
 }  // namespace lsxpu

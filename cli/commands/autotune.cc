@@ -23,16 +23,6 @@ AutotuneFile ReadAutotuneFile(const Options& options, Console& console) {
   return file;
 }
 
-v1::Coverage Uncompared(const v1::Host& host, const v1::Device* device, Truth truth,
-                        const std::string& why) {
-  v1::Coverage coverage;
-  coverage.set_host(host.name());
-  if (device != nullptr) coverage.set_device(device->name());
-  coverage.set_verdict(VerdictOf(truth));
-  coverage.add_mismatches(why);
-  return coverage;
-}
-
 }  // namespace
 
 Truth RunAutotuneShow(const Options& options, Console& console) {
@@ -61,16 +51,10 @@ Truth RunAutotuneVerify(const Options& options, Console& console) {
   const std::vector<TunedDevice> tuned = TunedDevicesOf(file.logs, file.cache);
 
   VerdictWriter<v1::VerifyReport> writer("lsxpu autotune verify", options, source, console);
-  source.ForEachHost(selection.kinds(), [&](const v1::Host& host) {
-    const Selected selected = selection.Apply(host);
-    std::vector<v1::Coverage> results;
-    for (const v1::Device* gpu : selected.devices) results.push_back(CoverageOf(*gpu, tuned));
-    for (const auto& [device, why] : selected.doubts)
-      results.push_back(Uncompared(host, device, Truth::kUnknown, why));
-    if (selected.probe_failed)
-      results.push_back(Uncompared(host, nullptr, Truth::kUnknown, "a probe failed"));
-    if (results.empty())
-      results.push_back(Uncompared(host, nullptr, Truth::kFalse, "no usable GPU is selected"));
+  const Needs needs = selection.needs() |
+                      Needs{.topics = {v1::TOPIC_COMPUTE, v1::TOPIC_MEMORY, v1::TOPIC_SOFTWARE}};
+  source.ForEachHost(needs, [&](const v1::Host& host) {
+    const std::vector<v1::Coverage> results = CoverageOf(host, selection.Apply(host), tuned);
     Truth covered = Truth::kTrue;
     for (const v1::Coverage& result : results) covered = And(covered, TruthOf(result.verdict()));
     writer.Add(host, results, covered);

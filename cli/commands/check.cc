@@ -4,6 +4,7 @@
 
 #include "commands/commands.h"
 #include "io/input.h"
+#include "query/census.h"
 #include "query/requirement.h"
 #include "verdict_writer.h"
 
@@ -30,11 +31,11 @@ std::vector<Requirement> ReadRequirements(const Options& options) {
 Truth RunCheck(const Options& options, Console& console) {
   Source source(options, console);
   const std::vector<Requirement> requirements = ReadRequirements(options);
-  Kinds kinds;
-  for (const Requirement& requirement : requirements) kinds |= KindsNeeded(requirement.expression);
+  Needs needs;
+  for (const Requirement& requirement : requirements) needs |= NeedsOf(requirement.expression);
 
   VerdictWriter<v1::CheckReport> writer("lsxpu check", options, source, console);
-  source.ForEachHost(kinds, [&](const v1::Host& host) {
+  source.ForEachHost(needs, [&](const v1::Host& host) {
     std::vector<v1::CheckResult> results;
     Truth verdict = Truth::kTrue;
     for (const Requirement& requirement : requirements) {

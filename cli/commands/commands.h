@@ -28,18 +28,6 @@ Truth RunAutotuneVerify(const Options& options, Console& console);
 Truth RunFields(const Options& options, Console& console);
 Truth RunGenerate(const Options& options, Console& console);
 
-const std::vector<std::string>& ExportTargets();
 const std::vector<std::string>& GenerateTargets();
-
-// `exec` could not start its program.
-class CannotExecute : public Error {
- public:
-  CannotExecute(const std::string& message, bool missing) : Error(message), missing_(missing) {}
-
-  bool missing() const { return missing_; }
-
- private:
-  bool missing_;
-};
 
 }  // namespace lsxpu

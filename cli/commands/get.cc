@@ -1,6 +1,7 @@
 #include "commands/commands.h"
 #include "model/printable.h"
 #include "query/requirement.h"
+#include "query/selection.h"
 #include "query/term.h"
 #include "source.h"
 
@@ -8,25 +9,24 @@ namespace lsxpu {
 
 Truth RunGet(const Options& options, Console& console) {
   const Expression term = ParseTerm(options.arguments.front());
+  const std::vector<Expression> where = ParseWhere(options.where);
+  if (term.form == Expression::Form::kHost && !where.empty())
+    throw Error("--where narrows devices, and " + term.text + " is of the host");
   Source source(options, console);
   // Held back: a shell would take part of an answer for the whole.
   std::string lines;
-  Truth found = Truth::kTrue;
-  std::string why_not;
-  source.ForEachHost(KindsNeeded(term), [&](const v1::Host& host) {
-    const TermValues result = EvaluateTerm(term, host, options.all);
-    for (const std::string& value : result.values) lines += Printable(value) + "\n";
-    if (result.found == Truth::kTrue || found == Truth::kUnknown) return;
-    found = result.found;
-    why_not = source.Prefix(host) + result.why_not;
-  });
   // In a fleet, a host without such a device just adds no line.
-  if (found == Truth::kUnknown || lines.empty()) {
-    console.Note(why_not);
-    return found;
-  }
-  console.Write(lines);
-  return Truth::kTrue;
+  Search search;
+  std::optional<Judgement> lack;
+  source.ForEachHost(NeedsOf(term, where), [&](const v1::Host& host) {
+    const TermValues result = EvaluateTerm(term, host, {.all = options.all, .where = where});
+    for (const std::string& value : result.values) lines += Printable(value) + "\n";
+    search.Add(result.found, source.Prefix(host));
+    if (result.lacking && !lack) lack = {Truth::kFalse, source.Prefix(host) + result.found.reason};
+  });
+  const Judgement found = lack.value_or(search.result());
+  found.truth == Truth::kTrue ? console.Write(lines) : console.Note(found.reason);
+  return found.truth;
 }
 
 }  // namespace lsxpu

@@ -1,6 +1,7 @@
 // list, props and filter: one walk, with different rules for what is shown and what counts as no.
 #include "commands/commands.h"
 #include "device_writer.h"
+#include "query/judge.h"
 #include "query/selection.h"
 #include "source.h"
 #include "tensorflow/core/protobuf/device_filters.pb.h"
@@ -45,35 +46,29 @@ Truth RunListing(Listing listing, const Options& options, Console& console) {
   const auto writer = options.as
                           ? MakeUpstreamWriter(options, source, console)
                           : MakeRecordWriter(options, listing == Listing::kProps, source, console);
-  Kinds kinds = selection.kinds();
-  // TensorFlow's numbers for AMD GPUs follow those for NVIDIA's.
-  if (options.as && kinds.Has(v1::DEVICE_TYPE_ROCM)) kinds |= Kinds{v1::DEVICE_TYPE_CUDA};
-
-  bool any = false;
-  bool doubted = false;
-  bool probe_failed = false;
-  std::string nearest_miss;
-  source.ForEachHost(kinds, [&](const v1::Host& host) {
-    const Selected selected = selection.Apply(host);
-    for (const auto& [device, why] : selected.doubts)
-      console.Warn(source.Prefix(host) + device->name() + " is left out: " + why);
-    if (nearest_miss.empty() && !selected.unusable.empty()) {
-      nearest_miss = "; " + source.Prefix(host) + selected.unusable[0]->name() + " is " +
-                     DescribeState(*selected.unusable[0]);
-    }
-    any = any || !selected.devices.empty();
-    doubted = doubted || !selected.doubts.empty();
-    probe_failed = probe_failed || selected.probe_failed;
-    writer->Add(host, selected.devices);
-  });
-  writer->Finish();
-
   const bool filtering = listing == Listing::kFilter || options.as == "job-filters";
   const bool needs_one = filtering || listing == Listing::kProps;
-  if (probe_failed || (doubted && (filtering || (needs_one && !any)))) return Truth::kUnknown;
-  if (!any && options.format.value_or(Format::kText) == Format::kText)
-    console.Note("no device is selected" + nearest_miss);
-  return TruthOf(any || !needs_one);
+  bool any = false;
+  Search search;
+  source.ForEachHost(
+      selection.needs() | Needs{.topics = writer->topics()}, [&](const v1::Host& host) {
+        const Selected selected = selection.Apply(host);
+        for (const auto& [device, why] : selected.doubts)
+          console.Warn(source.Prefix(host) + device->name() + " is left out: " + why);
+        any = any || !selected.devices.empty();
+        // `props` shows what there is, and minds a doubt only where that is nothing.
+        search.Add(Judge(selected, {.at_least_one = needs_one,
+                                    .each_named = false,
+                                    .heed_doubts = filtering || (needs_one && !any)}),
+                   source.Prefix(host));
+        writer->Add(host, selected.devices);
+      });
+  writer->Finish();
+  const Judgement& found = search.result();
+  if (!any && found.truth != Truth::kUnknown &&
+      options.format.value_or(Format::kText) == Format::kText)
+    console.Note(found.reason.empty() ? "no device is selected" : found.reason);
+  return found.truth;
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
-#include "analysis/outliers.h"
+#include "analysis/drift/outliers.h"
 
+#include "analysis/drift/compared.h"
 #include "commands/commands.h"
 #include "io/text/drift.h"
 #include "source.h"
@@ -10,13 +11,10 @@ Truth RunOutliers(const Options& options, Console& console) {
   Source source(options, console);
   ReportWriter writer = console.WriterFor(*v1::OutliersReport::descriptor(), options);
   Outliers outliers;
-  source.ForEachHost(Kinds::All(), [&](const v1::Host& host) { outliers.Add(host); });
+  source.ForEachHost(DriftNeeds(), [&](const v1::Host& host) { outliers.Add(host); });
   if (!source.fleet()) console.Warn("one host has no outliers; --from takes a fleet of snapshots");
   const std::vector<v1::HostGroup> groups = outliers.Groups();
-  Truth alike = Truth::kTrue;
-  for (const v1::HostGroup& group : groups) {
-    alike = And(alike, group.unknown() ? Truth::kUnknown : TruthOf(group.majority()));
-  }
+  const Truth alike = AreAlike(groups);
 
   if (options.format.value_or(Format::kText) == Format::kText) {
     console.Write(GroupsText(groups, Console::Style(options)));

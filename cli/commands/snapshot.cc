@@ -25,6 +25,7 @@ Truth RunSnapshot(const Options& options, Console& console) {
   const bool to_file = options.output && options.output != "-";
   const Format format = SnapshotFormat(options, to_file);
   Source source(options, console);
+  source.KeepAsSaved();
   std::optional<OutputFile> file;
   if (to_file) file.emplace(*options.output);
   const Sink sink =
@@ -34,8 +35,8 @@ Truth RunSnapshot(const Options& options, Console& console) {
   ReportWriter writer(*v1::Snapshot::descriptor(), {.format = format, .one_line = true}, sink);
 
   bool probe_failed = false;
-  source.ForEachHost(Kinds::All(), [&](v1::Host& host) {
-    probe_failed = probe_failed || HasFailedProbe(host, Kinds::All());
+  source.ForEachHost(kEverything, [&](v1::Host& host) {
+    probe_failed = probe_failed || FindFailedProbe(host, kAllKinds) != nullptr;
     if (options.redact) Redact(host);
     if (host_by_host) {
       v1::Snapshot one;

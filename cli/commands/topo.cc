@@ -4,6 +4,7 @@
 #include "io/dot.h"
 #include "io/text/topology.h"
 #include "model/printable.h"
+#include "query/judge.h"
 #include "query/selection.h"
 #include "source.h"
 
@@ -11,17 +12,16 @@ namespace lsxpu {
 
 Truth RunTopo(const Options& options, Console& console) {
   const Selection selection(options.arguments, options.where, false);
-  const Kinds kinds = selection.kinds() | Kinds{v1::DEVICE_TYPE_CPU};
+  const Needs needs = selection.needs() | Needs{kCpuKind, {v1::TOPIC_LOCATION, v1::TOPIC_PEERS}};
+  const bool narrowed = !options.arguments.empty() || !options.where.empty();
   const Format format = options.format.value_or(Format::kText);
   const TextStyle style = Console::Style(options);
   Source source(options, console);
   ReportWriter writer = console.WriterFor(*v1::TopoReport::descriptor(), options);
-  bool any = false;
-  bool probe_failed = false;
-  source.ForEachHost(kinds, [&](const v1::Host& host) {
+  Search search;
+  source.ForEachHost(needs, [&](const v1::Host& host) {
     const Selected selected = selection.Apply(host);
-    any = any || !selected.devices.empty();
-    probe_failed = probe_failed || HasFailedProbe(host, kinds);
+    search.Add(Judge(selected, {.at_least_one = narrowed}), source.Prefix(host));
     const v1::HostTopology topology = TopologyOf(host, selected.devices);
     if (format == Format::kDot) {
       console.Write(TopologyDot(topology));
@@ -39,10 +39,8 @@ Truth RunTopo(const Options& options, Console& console) {
     *rest.mutable_problems() = source.problems();
     writer.Finish(rest);
   }
-  if (probe_failed) return Truth::kUnknown;
-  if (any || (options.arguments.empty() && options.where.empty())) return Truth::kTrue;
-  console.Note("no device is selected");
-  return Truth::kFalse;
+  if (search.result().truth != Truth::kTrue) console.Note(search.result().reason);
+  return search.result().truth;
 }
 
 }  // namespace lsxpu

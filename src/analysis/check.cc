@@ -7,7 +7,10 @@
 
 #include "model/inventory.h"
 #include "model/printable.h"
+#include "model/reading.h"
 #include "model/strings.h"
+#include "model/value.h"
+#include "query/census.h"
 #include "query/condition.h"
 #include "query/lexer.h"
 #include "query/requirement.h"
@@ -17,17 +20,17 @@ namespace {
 
 // In the unit of the requirement, and never rounded to look like what was wanted.
 std::string ShowNumber(const Comparison& comparison, double number) {
-  const auto* wanted = std::get_if<double>(&comparison.wanted);
+  const auto* wanted = std::get_if<double>(&comparison.wanted.front());
   const Field* field = comparison.field;
   if (field == nullptr) return FormatNumber(number);
-  if (field->unit() == v1::FieldInfo::UNIT_UNSPECIFIED) return FormatBare(*field, number);
-  return FormatApart(number, wanted != nullptr ? *wanted : number, field->unit(), comparison.scale);
+  if (UnitName(field->unit).empty()) return FormatBare(*field, number);
+  return FormatApart(number, wanted != nullptr ? *wanted : number, field->unit, comparison.scale);
 }
 
 std::string ShowValue(const Comparison& comparison, const Value& value) {
   if (IsAbsent(value)) return "unknown";
   if (const auto* number = std::get_if<double>(&value)) return ShowNumber(comparison, *number);
-  const auto* member = std::get_if<std::string>(&comparison.wanted);
+  const auto* member = std::get_if<std::string>(&comparison.wanted.front());
   if (member != nullptr && std::holds_alternative<List>(value)) {
     return (comparison.Test(value) == Truth::kTrue ? "" : "no ") + *member;
   }
@@ -35,9 +38,8 @@ std::string ShowValue(const Comparison& comparison, const Value& value) {
 }
 
 std::string ShowOnDevice(const Comparison& comparison, const v1::Device& device) {
-  const Value value = ValueOf(*comparison.field, device);
-  return IsAbsent(value) && IsKnownToLack(*comparison.field, device) ? "none"
-                                                                     : ShowValue(comparison, value);
+  const Reading reading = Read(*comparison.field, device);
+  return reading.how == Known::kCannotHave ? "none" : ShowValue(comparison, reading.value);
 }
 
 // Completes "cuda:1 would count, but ...".
@@ -48,8 +50,8 @@ std::string Obstacle(const v1::Device& device) {
 
 class Explainer {
  public:
-  Explainer(const v1::Host& host, bool all, bool with_notes)
-      : host_(host), all_(all), with_notes_(with_notes) {}
+  Explainer(const v1::Host& host, const Counting& counting, bool with_notes)
+      : host_(host), counting_(counting), with_notes_(with_notes) {}
 
   // Describes the parts to which the requirement owes its verdict.
   void Explain(const Expression& part, bool negated, bool alone) {
@@ -58,7 +60,7 @@ class Explainer {
       Explain(part.children.front(), !negated, alone);
     } else if (part.form == Form::kAnd || part.form == Form::kOr) {
       for (const Expression& child : part.children) {
-        const bool passes = EvaluateRequirement(child, host_, all_, negated) == Truth::kTrue;
+        const bool passes = EvaluateRequirement(child, host_, counting_, negated) == Truth::kTrue;
         if (passes != with_notes_) Explain(child, negated, false);
       }
     } else {
@@ -81,8 +83,8 @@ class Explainer {
   std::string Found(const Expression& leaf, bool negated) {
     using Form = Expression::Form;
     const Comparison& comparison = leaf.comparison;
-    if (leaf.form == Form::kHost) return ShowValue(comparison, ValueOf(*comparison.field, host_));
-    const Census census(leaf, host_, all_);
+    if (leaf.form == Form::kHost) return ShowValue(comparison, comparison.field->get(host_));
+    const Census census(leaf, host_, counting_);
     if (with_notes_) NoteDevices(leaf, census, negated);
     if (leaf.form == Form::kCount) {
       Devices counted;
@@ -92,13 +94,17 @@ class Explainer {
       const std::string range = ShowRange(comparison, census.Count());
       return counted.empty() ? range : range + ": " + Join(NamesOf(counted), ", ");
     }
-    if (census.Any() == Truth::kFalse) return (all_ ? "no " : "no usable ") + leaf.scope->text();
-    if (leaf.form != Form::kSum) return ShowEach(comparison, census);
-    if (with_notes_) NoteDecimalUnit(comparison, census.Sum().low);
-    return ShowRange(comparison, census.Sum());
+    if (census.Any() == Truth::kFalse)
+      return (counting_.all ? "no " : "no usable ") + leaf.scope->text();
+    if (!leaf.IsAggregate() || census.AnyWithField() != Truth::kTrue)
+      return ShowEach(comparison, census);
+    if (with_notes_) NoteDecimalUnit(comparison, census.Aggregate().low);
+    return ShowRange(comparison, census.Aggregate());
   }
 
   static std::string ShowRange(const Comparison& comparison, Census::Range range) {
+    if (std::isinf(range.low))
+      return std::isinf(range.high) ? "unknown" : "at most " + ShowNumber(comparison, range.high);
     std::string low = ShowNumber(comparison, range.low);
     if (range.low == range.high) return low;
     return std::isinf(range.high) ? "at least " + low
@@ -125,13 +131,13 @@ class Explainer {
     if (const v1::ProbeReport* probe = census.blind_spot()) {
       Note("there may be more devices: " + probe->probe() + " probe: " + probe->message());
     }
-    const Kinds relevant = KindsNeeded(leaf);
+    const Kinds relevant = NeedsOf(leaf).kinds;
     for (const Census::Entry& entry : census.entries()) {
       const v1::Device& device = *entry.device;
-      if (!relevant.Has(device.type())) continue;
+      if (!relevant.Has(KindOf(device))) continue;
       if (entry.selected == Truth::kFalse) {
         // No one who asks for a large GPU needs to be told that the CPU is none.
-        const bool aside = device.type() == v1::DEVICE_TYPE_CPU && relevant != Kinds{device.type()};
+        const bool aside = IsCpu(device) && relevant != kCpuKind;
         if (!leaf.children.empty() && !aside) NoteShortfall(leaf.children.front(), device);
       } else if (entry.available == Truth::kFalse) {
         if (device.state() == v1::STATE_UNSUPPORTED && entry.selected != Truth::kTrue) continue;
@@ -150,11 +156,9 @@ class Explainer {
 
   void NoteValue(const Expression& leaf, const v1::Device& device, bool negated) {
     const Field& field = *leaf.comparison.field;
-    const Value value = ValueOf(field, device);
-    if (IsAbsent(value) && !IsKnownToLack(field, device)) {
-      Note(device.name() + ": " + DescribeUnknown(field, device));
-    }
-    const auto* number = std::get_if<double>(&value);
+    const Reading reading = Read(field, device);
+    if (reading.open()) Note(device.name() + ": " + DescribeGap(field, device));
+    const auto* number = std::get_if<double>(&reading.value);
     if (number != nullptr && leaf.form == Expression::Form::kEach && !negated) {
       NoteDecimalUnit(leaf.comparison, *number);
     }
@@ -165,11 +169,11 @@ class Explainer {
     for (const Expression* test : DecidingTests(condition, device)) {
       const Comparison& comparison = test->comparison;
       if (comparison.field == nullptr) return;
-      facts.push_back(comparison.field->name + " " + ShowOnDevice(comparison, device));
+      facts.push_back(std::string(comparison.field->name) + " " + ShowOnDevice(comparison, device));
     }
     Note(device.name() + " does not count: it has " + Join(facts, " and "));
     for (const Expression* test : DecidingTests(condition, device)) {
-      const Value value = ValueOf(*test->comparison.field, device);
+      const Value value = test->comparison.field->get(device);
       if (const auto* number = std::get_if<double>(&value))
         NoteDecimalUnit(test->comparison, *number);
     }
@@ -181,7 +185,7 @@ class Explainer {
     if (binary == nullptr || !binary->symbol.ends_with("iB")) return;
     if (comparison.op != Op::kAtLeast && comparison.op != Op::kGreater) return;
     const Scale* decimal = FindScale(ReplaceAll(binary->symbol, "i", ""));
-    const double wanted = std::get<double>(comparison.wanted);
+    const double wanted = std::get<double>(comparison.wanted.front());
     const double amount = wanted / binary->factor;
     if (decimal == nullptr || found >= wanted || found < amount * decimal->factor) return;
     hint_ = fmt::format("hint: memory sold as \"{0} {1}\" is often under {0} {2}; write {0}{1}",
@@ -189,7 +193,7 @@ class Explainer {
   }
 
   const v1::Host& host_;
-  bool all_;
+  Counting counting_;
   bool with_notes_;
   std::vector<std::string> found_;
   std::vector<std::string> notes_;
@@ -231,12 +235,13 @@ std::vector<Requirement> ParseRequirementsFile(std::string_view contents, const 
 }
 
 v1::CheckResult Check(const Requirement& requirement, const v1::Host& host, bool all) {
-  const Truth truth = EvaluateRequirement(requirement.expression, host, all);
+  const Counting counting = StricterCounting(requirement.expression, host, all);
+  const Truth truth = EvaluateRequirement(requirement.expression, host, counting);
   v1::CheckResult result;
   result.set_host(host.name());
   result.set_requirement(requirement.text);
   result.set_verdict(VerdictOf(truth));
-  Explainer explainer(host, all, truth != Truth::kTrue);
+  Explainer explainer(host, counting, truth != Truth::kTrue);
   explainer.Explain(requirement.expression, false, true);
   explainer.WriteTo(result);
   return result;

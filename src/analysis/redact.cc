@@ -2,11 +2,18 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <string>
+#include <vector>
+
 #include "model/hash.h"
+#include "model/reading.h"
 #include "model/strings.h"
 
 namespace lsxpu {
 namespace {
+
+namespace pb = google::protobuf;
 
 // Keeps the length and the dashes.
 std::string Scramble(std::string_view original, unsigned radix) {
@@ -19,6 +26,49 @@ std::string Scramble(std::string_view original, unsigned radix) {
   return result;
 }
 
+bool IsWordByte(std::string_view text, size_t at) {
+  return at < text.size() && (IsLetter(text[at]) || IsDigit(text[at]));
+}
+
+// In any case, where no letter or digit adjoins it.
+std::string ReplaceWord(std::string text, const std::string& word, const std::string& stand_in) {
+  if (word.empty()) return text;
+  for (size_t at = Lower(text).find(Lower(word)); at != std::string::npos;
+       at = Lower(text).find(Lower(word), at + 1)) {
+    if (IsWordByte(text, at - 1) || IsWordByte(text, at + word.size())) continue;
+    text.replace(at, word.size(), stand_in);
+    at += stand_in.size() - 1;
+  }
+  return text;
+}
+
+// Folders are named after users, jobs and pods wherever the system does not name them. The file's
+// own name says what set a limit or failed to load, and stays.
+std::string RedactPath(std::string_view path) {
+  const bool of_system =
+      std::ranges::any_of(std::array{"/sys/", "/proc/", "/dev/", "/usr/", "/lib", "/etc/"},
+                          [&](const char* top) { return path.starts_with(top); });
+  constexpr std::string_view kCgroups = "/sys/fs/cgroup/";
+  if (of_system && !path.starts_with(kCgroups)) return std::string(path);
+  const size_t kept = of_system ? kCgroups.size() : 1;
+  const size_t file = path.rfind('/');
+  if (file <= kept) return std::string(path);
+  return fmt::format("{}{:08x}{}", path.substr(0, kept), StableHash(path.substr(0, file)) >> 32U,
+                     path.substr(file));
+}
+
+std::string RedactPaths(std::string_view text) {
+  std::string result;
+  for (size_t at = 0; at < text.size();) {
+    // A path ends at the colon of an error, since a folder's name may hold blanks.
+    const bool starts = text[at] == '/' && !IsWordByte(text, at - 1);
+    const size_t end = starts ? std::min(text.find(": ", at), text.size()) : at + 1;
+    result += starts ? RedactPath(text.substr(at, end - at)) : std::string(1, text[at]);
+    at = end;
+  }
+  return result;
+}
+
 class Redactor {
  public:
   explicit Redactor(const v1::Host& host)
@@ -26,63 +76,85 @@ class Redactor {
         host_stand_in_(fmt::format("host-{:012x}", StableHash(host.name()) >> 16U)) {
     for (const v1::Device& device : host.devices()) {
       if (device.uuid().size() > 4) uuids_.push_back(Lower(device.uuid().substr(4)));
+      if (device.serial().size() > 4) serials_.push_back(device.serial());
     }
   }
 
-  void Visit(google::protobuf::Message& message) const {
-    using google::protobuf::FieldDescriptor;
-    const auto* reflection = message.GetReflection();
-    std::vector<const FieldDescriptor*> fields;
-    reflection->ListFields(message, &fields);
-    for (const FieldDescriptor* field : fields) {
-      if (field->message_type() != nullptr && field->is_repeated() && !field->is_map()) {
-        for (int i = 0; i < reflection->FieldSize(message, field); ++i) {
-          Visit(*reflection->MutableRepeatedMessage(&message, field, i));
-        }
-      } else if (field->type() == FieldDescriptor::TYPE_STRING && !field->is_repeated()) {
-        reflection->SetString(&message, field,
-                              StandIn(*field, reflection->GetString(message, field)));
+  // A map's entries take the rule of the map.
+  void Visit(pb::Message& message, v1::Redaction of_map = v1::REDACT_UNSPECIFIED) const {
+    const pb::Reflection& reflection = *message.GetReflection();
+    std::vector<const pb::FieldDescriptor*> fields;
+    reflection.ListFields(message, &fields);
+    for (const pb::FieldDescriptor* field : fields) {
+      const v1::Redaction rule = std::max(field->options().GetExtension(v1::redact), of_map);
+      const bool text = field->type() == pb::FieldDescriptor::TYPE_STRING;
+      if (!field->is_repeated()) {
+        const bool key = of_map != v1::REDACT_UNSPECIFIED && field->number() == 1;
+        if (text && !key)
+          reflection.SetString(&message, field,
+                               StandIn(rule, reflection.GetString(message, field)));
+        if (field->message_type() != nullptr) Visit(*reflection.MutableMessage(&message, field));
+        continue;
+      }
+      for (int i = 0; i < reflection.FieldSize(message, field); ++i) {
+        if (text)
+          reflection.SetRepeatedString(
+              &message, field, i, StandIn(rule, reflection.GetRepeatedString(message, field, i)));
+        if (field->message_type() != nullptr)
+          Visit(*reflection.MutableRepeatedMessage(&message, field, i), rule);
       }
     }
   }
 
  private:
-  std::string StandIn(const google::protobuf::FieldDescriptor& field,
-                      const std::string& text) const {
-    const std::string_view name = field.name();
-    if (name == "host" || field.full_name() == "lsxpu.v1.Host.name") return host_stand_in_;
-    if (name == "serial") return Scramble(text, 10);
-    if (name == "boot_id") return Scramble(text, 16);
-    // Messages and paths may cite the host. Elsewhere a host called "cuda" is a coincidence.
-    const bool prose = name == "message" || name == "state_reason" || name.ends_with("_source");
-    return ReplaceUuids(prose ? ReplaceHostName(text) : text);
+  std::string StandIn(v1::Redaction rule, const std::string& text) const {
+    switch (rule) {
+      case v1::REDACT_NOTHING:
+        return text;
+      case v1::REDACT_HOST_NAME:
+        return host_stand_in_;
+      case v1::REDACT_SERIAL:
+        return Scramble(text, 10);
+      case v1::REDACT_HEX:
+        return Scramble(text, 16);
+      case v1::REDACT_UUIDS:
+        return ReplaceUuids(text);
+      case v1::REDACT_REASON: {
+        const std::string_view reason = SplitGapEntry(text).second;
+        return text.substr(0, text.size() - reason.size()) + RedactText(reason);
+      }
+      default:
+        return RedactText(text);
+    }
   }
 
-  std::string ReplaceHostName(std::string text) const {
-    const auto joins = [&](size_t at) {
-      return at < text.size() && (IsLetter(text[at]) || IsDigit(text[at]));
-    };
-    for (size_t at = text.find(host_name_); at != std::string::npos;
-         at = text.find(host_name_, at + 1)) {
-      if (joins(at - 1) || joins(at + host_name_.size())) continue;
-      text.replace(at, host_name_.size(), host_stand_in_);
-      at += host_stand_in_.size() - 1;
-    }
+  std::string RedactText(std::string_view original) const {
+    std::string text = ReplaceWord(ReplaceUuids(RedactPaths(original)), host_name_, host_stand_in_);
+    if (Contains(host_name_, "."))
+      text = ReplaceWord(text, std::string(Split(host_name_, '.').front()), host_stand_in_);
+    for (const std::string& serial : serials_)
+      text = ReplaceWord(text, serial, Scramble(serial, 10));
     return text;
   }
 
   // A mask may hold just the start of a UUID, which becomes the start of its stand-in.
   std::string ReplaceUuids(std::string text) const {
+    // Shorter runs of digits without a prefix are addresses and counts.
+    constexpr size_t kShortestBare = 8;
     const std::string lower = Lower(text);
-    for (size_t at = 4; at < lower.size(); ++at) {
-      if (lower.compare(at - 4, 4, "gpu-") != 0 && lower.compare(at - 4, 4, "mig-") != 0) continue;
+    for (size_t at = 0; at < lower.size(); ++at) {
+      if (!IsHexDigit(lower[at]) || IsWordByte(lower, at - 1)) continue;
       const std::string digits =
           lower.substr(at, lower.find_first_not_of("0123456789abcdef-", at) - at);
-      std::string whole = digits;
-      for (const std::string& uuid : uuids_) {
-        if (whole == digits && uuid.starts_with(digits)) whole = uuid;
-      }
-      text.replace(at, digits.size(), Scramble(whole, 16), 0, digits.size());
+      const std::string_view before = std::string_view(lower).substr(0, at);
+      const auto known = std::ranges::find_if(
+          uuids_, [&](const std::string& uuid) { return uuid.starts_with(digits); });
+      const bool bare =
+          digits.size() >= (known != uuids_.end() ? kShortestBare : 2 * kShortestBare);
+      if (!bare && !before.ends_with("gpu-") && !before.ends_with("mig-")) continue;
+      text.replace(at, digits.size(), Scramble(known != uuids_.end() ? *known : digits, 16), 0,
+                   digits.size());
+      at += digits.size();
     }
     return text;
   }
@@ -90,6 +162,7 @@ class Redactor {
   std::string host_name_;
   std::string host_stand_in_;
   std::vector<std::string> uuids_;
+  std::vector<std::string> serials_;
 };
 
 }  // namespace

@@ -28,7 +28,7 @@ v1::HostTopology TopologyOf(const v1::Host& host, const Devices& devices) {
   *topology.mutable_numa_nodes() = host.numa_nodes();
   std::map<std::string, int> position_at;
   for (const v1::Device* device : devices) {
-    if (!IsGpu(*device) || IsMigSlice(*device)) continue;
+    if (!IsGpu(*device) || IsSlice(*device)) continue;
     position_at[PlaceOf(*device)] = topology.gpus_size();
     *topology.add_gpus() = GpuOfTopology(*device);
   }
@@ -48,7 +48,7 @@ v1::HostTopology TopologyOf(const v1::Host& host, const Devices& devices) {
     if (IsFabric(link.type()) || link.type() == v1::LINK_TYPE_SAME_CARD) {
       const int absorbed = labels[to];
       const int kept = labels[from];
-      std::ranges::replace(labels, absorbed, kept);
+      if (absorbed != kept) std::ranges::replace(labels, absorbed, kept);
     }
   }
   std::map<int, uint32_t> islands;

@@ -12,6 +12,7 @@
 #include "model/strings.h"
 #include "model/units.h"
 #include "model/version.h"
+#include "query/judge.h"
 #include "xla/autotune_results.pb.h"
 
 namespace lsxpu {
@@ -62,6 +63,10 @@ class DeviceMatch {
     same_architecture_ = truth_ == Truth::kTrue;
     CompareFigures(gpu, tuned);
     CompareLibraries(gpu, tuned);
+    if (tuned.entries == 0) {
+      truth_ = Truth::kFalse;
+      mismatches_.emplace_back("no entry for this device has a winner");
+    }
     if (tuned.cache_version.value_or(kCacheVersion) != kCacheVersion) {
       truth_ = Truth::kFalse;
       mismatches_.push_back(fmt::format("the cache has version {}, and XLA loads only version {}",
@@ -130,6 +135,28 @@ class DeviceMatch {
   std::vector<std::string> mismatches_;
 };
 
+v1::Coverage CoverageOfGpu(const v1::Device& gpu, const std::vector<TunedDevice>& tuned) {
+  v1::Coverage coverage;
+  coverage.set_host(gpu.host());
+  coverage.set_device(gpu.name());
+  std::optional<DeviceMatch> nearest;
+  uint32_t entries = 0;
+  for (const TunedDevice& device : tuned) {
+    const DeviceMatch match(gpu, device);
+    if (match.truth() == Truth::kTrue) entries += device.entries;
+    if (!nearest || match.IsNearerThan(*nearest)) nearest = match;
+  }
+  if (!nearest) {
+    coverage.set_verdict(v1::VERDICT_UNKNOWN);
+    coverage.add_mismatches("the file does not identify a device");
+    return coverage;
+  }
+  coverage.set_verdict(VerdictOf(nearest->truth()));
+  if (nearest->truth() != Truth::kUnknown) coverage.set_entries(entries);
+  for (const std::string& mismatch : nearest->mismatches()) coverage.add_mismatches(mismatch);
+  return coverage;
+}
+
 }  // namespace
 
 std::optional<TunedDevice> TunedDevice::OfLog(const xla::AutotuningLog& log) {
@@ -164,44 +191,38 @@ std::vector<TunedDevice> TunedDevicesOf(const xla::AutotuningLogs& logs,
                                         const xla::AutotuneResults& cache) {
   std::vector<TunedDevice> devices;
   std::map<std::string, size_t> positions;
-  const auto add = [&](std::optional<TunedDevice> device, std::optional<int> cache_version) {
+  const auto add = [&](std::optional<TunedDevice> device, std::optional<int> cache_version,
+                       bool has_winner) {
     if (!device) return;
     device->cache_version = cache_version;
     const auto [known, fresh] = positions.try_emplace(device->description, devices.size());
-    if (fresh) {
-      devices.push_back(std::move(*device));
-    } else {
-      ++devices[known->second].entries;
-    }
+    if (fresh) devices.push_back(std::move(*device));
+    if (has_winner) ++devices[known->second].entries;
   };
-  for (const xla::AutotuningLog& log : logs.logs()) add(TunedDevice::OfLog(log), std::nullopt);
+  const auto won = [](const xla::AutotuneResult& result) { return !result.has_failure(); };
+  // A log without results only describes a device, as `--as autotuning` does.
+  for (const xla::AutotuningLog& log : logs.logs())
+    add(TunedDevice::OfLog(log), std::nullopt,
+        log.results().empty() || std::ranges::any_of(log.results(), won));
   for (const auto* entries : {&cache.dots(), &cache.convs(), &cache.results()}) {
     for (const auto& entry : *entries)
-      add(TunedDevice::OfCacheKey(entry.device()), cache.version());
+      add(TunedDevice::OfCacheKey(entry.device()), cache.version(),
+          entry.has_result() && won(entry.result()));
   }
   return devices;
 }
 
-v1::Coverage CoverageOf(const v1::Device& gpu, const std::vector<TunedDevice>& tuned) {
-  v1::Coverage coverage;
-  coverage.set_host(gpu.host());
-  coverage.set_device(gpu.name());
-  std::optional<DeviceMatch> nearest;
-  uint32_t entries = 0;
-  for (const TunedDevice& device : tuned) {
-    const DeviceMatch match(gpu, device);
-    if (match.truth() == Truth::kTrue) entries += device.entries;
-    if (!nearest || match.IsNearerThan(*nearest)) nearest = match;
+std::vector<v1::Coverage> CoverageOf(const v1::Host& host, const Selected& selected,
+                                     const std::vector<TunedDevice>& tuned) {
+  std::vector<v1::Coverage> results;
+  for (const v1::Device* gpu : selected.devices) results.push_back(CoverageOfGpu(*gpu, tuned));
+  if (const Judgement judgement = Judge(selected, {}); judgement.truth != Truth::kTrue) {
+    v1::Coverage& coverage = results.emplace_back();
+    coverage.set_host(host.name());
+    coverage.set_verdict(VerdictOf(judgement.truth));
+    coverage.add_mismatches(judgement.reason);
   }
-  if (!nearest) {
-    coverage.set_verdict(v1::VERDICT_UNKNOWN);
-    coverage.add_mismatches("the file does not identify a device");
-    return coverage;
-  }
-  coverage.set_verdict(VerdictOf(nearest->truth()));
-  if (nearest->truth() != Truth::kUnknown) coverage.set_entries(entries);
-  for (const std::string& mismatch : nearest->mismatches()) coverage.add_mismatches(mismatch);
-  return coverage;
+  return results;
 }
 
 }  // namespace lsxpu

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "lsxpu/v1/reports.pb.h"
+#include "query/selection.h"
 
 namespace xla {
 class AutotuneResults;
@@ -33,14 +34,17 @@ struct TunedDevice {
   std::optional<std::string> blas_version;
   // Of a cache. XLA refuses to load any but the current one.
   std::optional<int> cache_version;
-  unsigned entries = 1;
+  // Those that have a winner.
+  unsigned entries = 0;
 };
 
 // Each distinct device of a file, of whose two messages one is empty.
 std::vector<TunedDevice> TunedDevicesOf(const xla::AutotuningLogs& logs,
                                         const xla::AutotuneResults& cache);
 
-// Passes if one of `tuned` is this GPU. Else names how the nearest differs.
-v1::Coverage CoverageOf(const v1::Device& gpu, const std::vector<TunedDevice>& tuned);
+// For each selected GPU: passes if one of `tuned` is that GPU, else names how the nearest differs.
+// A selection that is open or empty adds a result of its own.
+std::vector<v1::Coverage> CoverageOf(const v1::Host& host, const Selected& selected,
+                                     const std::vector<TunedDevice>& tuned);
 
 }  // namespace lsxpu

@@ -3,12 +3,13 @@
 #include <map>
 #include <string>
 
+#include "convert/exports.h"
 #include "lsxpu/v1/device.pb.h"
 
 namespace lsxpu {
 
 // The architectures to compile for, sorted and unique, as a build system takes them.
-class ArchList {
+class ArchList : public Exporter {
  public:
   enum class Style {
     // 80;90
@@ -21,9 +22,8 @@ class ArchList {
 
   explicit ArchList(Style style) : style_(style) {}
 
-  // False if the GPU's architecture is not known.
-  bool Add(const v1::Device& gpu);
-  std::string ToString() const;
+  void Add(const v1::Host& host, const Devices& gpus) override;
+  std::string Text() const override;
 
  private:
   Style style_;

@@ -7,7 +7,7 @@
 
 namespace lsxpu {
 
-std::string ToCtestResources(const Devices& gpus) {
+std::string ToCtestResources(const v1::Host& /*host*/, const Devices& gpus) {
   using Json = nlohmann::json;
   std::set<uint32_t> ordinals;
   for (const v1::Device* gpu : gpus) {

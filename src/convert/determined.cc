@@ -28,11 +28,11 @@ std::string DeterminedCpuBrand(const v1::Device& cpu) {
 
 // MIG slices count from 0 across all cards. So do cards whose index no driver gave.
 int32_t DeterminedId(const v1::Device& device, const v1::Host& host) {
-  if (device.has_id() && !IsMigSlice(device)) return static_cast<int32_t>(device.id());
+  if (device.has_id() && !IsSlice(device)) return static_cast<int32_t>(device.id());
   int32_t position = 0;
   for (const v1::Device& other : host.devices()) {
     if (&other == &device) break;
-    if (other.type() == device.type() && IsMigSlice(other) == IsMigSlice(device)) ++position;
+    if (other.type() == device.type() && IsSlice(other) == IsSlice(device)) ++position;
   }
   return position;
 }
@@ -43,7 +43,7 @@ determined::device::v1::Device ToDetermined(const v1::Device& device, const v1::
   namespace upstream = determined::device::v1;
   upstream::Device result;
   result.set_id(DeterminedId(device, host));
-  result.set_brand(IsMigSlice(device) ? "MIG " + device.partition() : device.model());
+  result.set_brand(IsSlice(device) ? "MIG " + device.partition() : device.model());
   if (device.type() == v1::DEVICE_TYPE_CPU) {
     result.set_type(upstream::TYPE_CPU);
     result.set_brand(DeterminedCpuBrand(device));

@@ -28,10 +28,8 @@ std::string SlurmCores(const v1::Device& gpu, const v1::Host& host) {
   return FormatCpuList(cores);
 }
 
-}  // namespace
-
-std::string ToGresLine(const v1::Device& gpu, const v1::Host& host) {
-  if (IsMigSlice(gpu)) {
+std::string GresLine(const v1::Device& gpu, const v1::Host& host) {
+  if (IsSlice(gpu)) {
     throw Error(gpu.name() + " is a MIG slice, which needs device files that only Slurm looks up",
                 "put AutoDetect=nvml into gres.conf for this node");
   }
@@ -41,6 +39,14 @@ std::string ToGresLine(const v1::Device& gpu, const v1::Host& host) {
   line += " File=" + DeviceNodeOf(gpu);
   if (const std::string cores = SlurmCores(gpu, host); !cores.empty()) line += " Cores=" + cores;
   return line + "\n";
+}
+
+}  // namespace
+
+std::string ToGresLines(const v1::Host& host, const Devices& gpus) {
+  std::string lines;
+  for (const v1::Device* gpu : gpus) lines += GresLine(*gpu, host);
+  return lines;
 }
 
 }  // namespace lsxpu

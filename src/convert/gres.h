@@ -3,10 +3,12 @@
 #include <string>
 
 #include "lsxpu/v1/inventory.pb.h"
+#include "model/inventory.h"
 
 namespace lsxpu {
 
-// The GPU's line for Slurm's gres.conf. It must have a device_minor. Throws Error for a MIG slice.
-std::string ToGresLine(const v1::Device& gpu, const v1::Host& host);
+// A line of Slurm's gres.conf for each GPU, which must have a device_minor. Throws Error for a MIG
+// slice.
+std::string ToGresLines(const v1::Host& host, const Devices& gpus);
 
 }  // namespace lsxpu

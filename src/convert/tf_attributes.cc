@@ -25,13 +25,11 @@ std::string PhysicalDescription(const v1::Device& gpu) {
   return Join(parts, ", ");
 }
 
-void AddPeerLinks(const v1::Device& gpu, const Devices& peers, const v1::Host& host,
+void AddPeerLinks(const v1::Device& gpu, const Devices& peers, const LinkIndex& index,
                   tensorflow::LocalLinks& links) {
   for (const v1::Device* peer : peers) {
-    const v1::Link* link = peer == &gpu ? nullptr : FindLink(host, gpu, *peer);
-    if (link == nullptr ||
-        !(link->has_peer_access() ? link->peer_access() : IsFabric(link->type())))
-      continue;
+    const v1::Link& link = index.Between(gpu, *peer);
+    if (!(link.has_peer_access() ? link.peer_access() : IsFabric(link.type()))) continue;
     const TfName name = RequireTfName(*peer);
     if (!name.IsOnTask(RequireTfName(gpu))) continue;
     // TensorFlow makes no difference between NVLink and PCIe.
@@ -92,7 +90,7 @@ v1::Device DeviceOfAttributes(const tensorflow::DeviceAttributes& attributes, co
 }  // namespace
 
 tensorflow::DeviceAttributes ToAttributes(const v1::Device& device, const Devices& peers,
-                                          const v1::Host& host) {
+                                          const v1::Host& host, const LinkIndex& links) {
   tensorflow::DeviceAttributes attributes;
   attributes.set_device_type(RequireTfName(device).type.value_or(""));
   attributes.set_name(device.tf_name());
@@ -107,7 +105,7 @@ tensorflow::DeviceAttributes ToAttributes(const v1::Device& device, const Device
   attributes.set_physical_device_desc(PhysicalDescription(device));
   locality.set_numa_node(static_cast<int32_t>(device.numa_node()));
   locality.set_bus_id(static_cast<int32_t>(device.numa_node() + 1));
-  AddPeerLinks(device, peers, host, *locality.mutable_links());
+  AddPeerLinks(device, peers, links, *locality.mutable_links());
   return attributes;
 }
 

@@ -1,9 +1,13 @@
 #include "convert/visibility.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
+#include <map>
+#include <ranges>
 
+#include "model/environment.h"
 #include "model/error.h"
 #include "model/printable.h"
 #include "model/strings.h"
@@ -31,7 +35,7 @@ MaskValue MaskNaming(const Devices& gpus, const v1::Host& host) {
       !std::ranges::all_of(gpus, [&](const v1::Device* gpu) { return HasOwnUuid(*gpu, host); });
   std::vector<std::string> entries;
   for (const v1::Device* gpu : gpus) {
-    if (by_index && (!gpu->has_id() || IsMigSlice(*gpu))) {
+    if (by_index && (!gpu->has_id() || IsSlice(*gpu))) {
       throw Error(gpu->name() +
                   " has neither a UUID of its own nor an index, so no mask can name it");
     }
@@ -40,53 +44,68 @@ MaskValue MaskNaming(const Devices& gpus, const v1::Host& host) {
   return {Join(entries, ","), by_index};
 }
 
+// The positions, among what the main variable leaves, of the GPUs that the layer did not hide.
+std::string LayerValue(const MaskRules::Layer& layer, const Devices& gpus) {
+  std::multimap<double, size_t> positions;
+  for (size_t i = 0; i < gpus.size(); ++i) {
+    const Value ordinal = layer.ordinal->get(*gpus[i]);
+    if (!IsAbsent(ordinal)) positions.emplace(std::get<double>(ordinal), i);
+  }
+  return positions.empty() ? kNoGpu : fmt::to_string(fmt::join(std::views::values(positions), ","));
+}
+
+bool IsPresent(const Vendor& vendor, const v1::Host& host) {
+  return std::ranges::any_of(host.devices(), [&](const v1::Device& device) {
+    return KindOf(device) == vendor.kind && device.state() != v1::STATE_UNSUPPORTED;
+  });
+}
+
+// HIP also obeys CUDA's variable, which is not HIP's to set where CUDA has cards.
+bool IsMainVariable(std::string_view variable, const v1::Host& host) {
+  return std::ranges::any_of(Vendors(), [&](const Vendor& vendor) {
+    return vendor.mask.variable != nullptr && vendor.mask.variable == variable &&
+           IsPresent(vendor, host);
+  });
+}
+
+void AddVariables(const Vendor& vendor, const v1::Host& host, Devices gpus, Variables& variables) {
+  const MaskRules& rules = vendor.mask;
+  std::erase_if(gpus, [&](const v1::Device* gpu) { return KindOf(*gpu) != vendor.kind; });
+  if (gpus.empty()) {
+    variables.emplace_back(rules.variable, kNoGpu);
+    return;
+  }
+  // An inherited mask may have put them in another order, on which the job's ranks rely.
+  std::ranges::stable_sort(gpus, {}, [](const v1::Device* gpu) {
+    return gpu->has_ordinal() ? int64_t{gpu->ordinal()} : INT64_MAX;
+  });
+  const MaskValue mask = MaskNaming(gpus, host);
+  variables.emplace_back(rules.variable, mask.text);
+  if (const auto order = Split(rules.index_order, '='); mask.by_index && order.size() == 2)
+    variables.emplace_back(order[0], order[1]);
+  for (const MaskRules::Layer& layer : rules.layers) {
+    if (layer.always || (GetEnv(layer.variable) && !IsMainVariable(layer.variable, host)))
+      variables.emplace_back(layer.variable, LayerValue(layer, gpus));
+  }
+}
+
 }  // namespace
 
-Variables VisibilityFor(const v1::Host& host, const Devices& chosen,
-                        const std::function<bool(const char*)>& is_set) {
-  Devices cuda;
-  Devices rocm;
-  for (const v1::Device* gpu : chosen)
-    (gpu->type() == v1::DEVICE_TYPE_ROCM ? rocm : cuda).push_back(gpu);
-  // An inherited mask may have put them in another order, on which the job's ranks rely.
-  const auto ordinal = [](const v1::Device* gpu) {
-    return gpu->has_ordinal() ? int64_t{gpu->ordinal()} : INT64_MAX;
-  };
-  std::ranges::stable_sort(cuda, {}, ordinal);
-  std::ranges::stable_sort(rocm, {}, ordinal);
-  const auto present = [&](v1::DeviceType type) {
-    return std::ranges::find(host.devices(), type, &v1::Device::type) != host.devices().end();
-  };
-
+Variables VisibilityFor(const v1::Host& host, const Devices& chosen) {
+  for (const v1::Device* gpu : chosen) {
+    if (VendorOf(*gpu).mask.variable == nullptr) throw Error("no variable selects " + gpu->name());
+  }
   Variables variables;
-  if (!cuda.empty()) {
-    const MaskValue mask = MaskNaming(cuda, host);
-    variables.emplace_back("CUDA_VISIBLE_DEVICES", mask.text);
-    if (mask.by_index) variables.emplace_back("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
-  } else if (present(v1::DEVICE_TYPE_CUDA)) {
-    variables.emplace_back("CUDA_VISIBLE_DEVICES", kNoGpu);
+  for (const Vendor& vendor : Vendors()) {
+    if (vendor.mask.variable != nullptr && IsPresent(vendor, host))
+      AddVariables(vendor, host, chosen, variables);
   }
-  if (rocm.empty()) {
-    if (present(v1::DEVICE_TYPE_ROCM)) variables.emplace_back("ROCR_VISIBLE_DEVICES", kNoGpu);
-    return variables;
-  }
-
-  // ROCr does the choosing. The second layer indexes what ROCr has left, so it must keep all.
-  variables.emplace_back("ROCR_VISIBLE_DEVICES", MaskNaming(rocm, host).text);
-  std::vector<std::string> positions;
-  for (size_t i = 0; i < rocm.size(); ++i) positions.push_back(std::to_string(i));
-  const std::string all = Join(positions, ",");
-  variables.emplace_back("HIP_VISIBLE_DEVICES", all);
-  if (!present(v1::DEVICE_TYPE_CUDA) && is_set("CUDA_VISIBLE_DEVICES")) {
-    variables.emplace_back("CUDA_VISIBLE_DEVICES", all);
-  }
-  if (is_set("GPU_DEVICE_ORDINAL")) variables.emplace_back("GPU_DEVICE_ORDINAL", all);
   return variables;
 }
 
-std::string ToShellExports(const Variables& variables) {
+std::string ToShellExports(const v1::Host& host, const Devices& chosen) {
   std::string text;
-  for (const auto& [name, value] : variables) {
+  for (const auto& [name, value] : VisibilityFor(host, chosen)) {
     text += fmt::format("export {}='{}'\n", name, ReplaceAll(Printable(value), "'", R"('\'')"));
   }
   return text;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -12,12 +11,10 @@ namespace lsxpu {
 using Variables = std::vector<std::pair<std::string, std::string>>;
 
 // The variables under which a program sees exactly `chosen`, which are usable GPUs of `host`.
-// `is_set` says whether the environment already has a variable. Throws Error for a GPU that no
-// mask can name.
-Variables VisibilityFor(const v1::Host& host, const Devices& chosen,
-                        const std::function<bool(const char*)>& is_set);
+// Throws Error for a GPU that no mask can name.
+Variables VisibilityFor(const v1::Host& host, const Devices& chosen);
 
-// "export NAME='value'" lines for a POSIX shell.
-std::string ToShellExports(const Variables& variables);
+// The same as "export NAME='value'" lines for a POSIX shell.
+std::string ToShellExports(const v1::Host& host, const Devices& chosen);
 
 }  // namespace lsxpu

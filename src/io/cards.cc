@@ -24,7 +24,7 @@ std::string CardLabel(const std::vector<const v1::HostTopology::Gpu*>& partition
 
 }  // namespace
 
-Cards::Cards(const v1::HostTopology& topology) {
+Cards::Cards(const v1::HostTopology& topology) : links_(topology.links()) {
   std::vector<std::vector<const v1::HostTopology::Gpu*>> groups;
   for (const auto& gpu : topology.gpus()) {
     if (groups.empty() || !gpu.has_pci_bus_id() ||
@@ -34,12 +34,10 @@ Cards::Cards(const v1::HostTopology& topology) {
     groups.back().push_back(&gpu);
   }
   for (const auto& group : groups) cards_.push_back({CardLabel(group), group[0], group.size()});
-  for (const v1::Link& link : topology.links()) links_[std::minmax(link.from(), link.to())] = &link;
 }
 
 const v1::Link& Cards::Between(size_t a, size_t b) const {
-  const auto found = links_.find(std::minmax(cards_[a].first->name(), cards_[b].first->name()));
-  return found == links_.end() ? v1::Link::default_instance() : *found->second;
+  return links_.Between(cards_[a].first->name(), cards_[b].first->name());
 }
 
 std::map<uint32_t, std::vector<size_t>> Cards::Islands() const {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "lsxpu/v1/reports.pb.h"
+#include "model/links.h"
 
 namespace lsxpu {
 
@@ -30,7 +31,7 @@ class Cards {
 
  private:
   std::vector<Card> cards_;
-  std::map<std::pair<std::string, std::string>, const v1::Link*> links_;
+  LinkIndex links_;
 };
 
 }  // namespace lsxpu

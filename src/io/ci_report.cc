@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "model/enum_names.h"
+#include "model/fields.h"
 #include "model/printable.h"
 #include "model/strings.h"
 #include "model/truth.h"

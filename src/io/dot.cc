@@ -6,8 +6,9 @@
 #include <map>
 
 #include "io/cards.h"
-#include "model/enum_names.h"
+#include "model/fields.h"
 #include "model/inventory.h"
+#include "model/links.h"
 #include "model/printable.h"
 #include "model/strings.h"
 #include "model/units.h"

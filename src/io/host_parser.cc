@@ -1,6 +1,8 @@
 #include "io/host_parser.h"
 
 #include <fmt/format.h>
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/wire_format_lite.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
@@ -28,15 +30,20 @@ void Settle(v1::Host& host) {
                     (host.name().empty() ? "name" : "format_version"),
                 kSnapshotHint);
   }
+  if (host.devices().empty())
+    throw Error(Quoted(host.name()) + " has no device, not even a CPU", kSnapshotHint);
+  if (host.devices_size() > kMaxDevices)
+    throw Error(
+        fmt::format("{} has more than the limit of {} devices", Quoted(host.name()), kMaxDevices));
   std::vector<std::string_view> names;
   for (v1::Device& device : *host.mutable_devices()) {
     if (device.name().empty()) throw Error("a device of " + Quoted(host.name()) + " has no name");
     names.emplace_back(device.name());
     if (device.host() != host.name()) device.set_host(host.name());
     // It follows from the type, so a snapshot that another program wrote may leave it out.
-    const bool has_runtime =
-        device.type() == v1::DEVICE_TYPE_CUDA || device.type() == v1::DEVICE_TYPE_ROCM;
-    if (!device.has_category() && has_runtime) device.set_category(v1::CATEGORY_GPU);
+    const Vendor& vendor = VendorOf(device);
+    if (!device.has_category() && vendor.kind != v1::KIND_OTHER && !IsCpu(device))
+      device.set_category(vendor.category);
   }
   std::ranges::sort(names);
   if (const auto twin = std::ranges::adjacent_find(names); twin != names.end()) {
@@ -47,6 +54,26 @@ void Settle(v1::Host& host) {
     if (probe.outcome() <= v1::OUTCOME_UNSPECIFIED) probe.set_outcome(v1::OUTCOME_FAILED);
   }
   SortDevices(host);
+}
+
+// Two bytes make a record that takes a thousand in memory, so they are counted before parsing.
+size_t CountRecords(std::string_view bytes, const google::protobuf::Descriptor& type) {
+  using google::protobuf::internal::WireFormatLite;
+  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(bytes.data()),
+                                                static_cast<int>(bytes.size()));
+  size_t count = 1;
+  for (uint32_t tag = stream.ReadTag(); tag != 0 && count <= kMaxRecords; tag = stream.ReadTag()) {
+    const auto* field = type.FindFieldByNumber(WireFormatLite::GetTagFieldNumber(tag));
+    const bool record =
+        field != nullptr && field->message_type() != nullptr &&
+        WireFormatLite::GetTagWireType(tag) == WireFormatLite::WIRETYPE_LENGTH_DELIMITED;
+    std::string inner;
+    if (!(record ? WireFormatLite::ReadBytes(&stream, &inner)
+                 : WireFormatLite::SkipField(&stream, tag)))
+      break;
+    if (record) count += CountRecords(inner, *field->message_type());
+  }
+  return count;
 }
 
 std::optional<std::string> ParseJsonHost(const std::string& text, v1::Host& host) {
@@ -78,6 +105,9 @@ std::optional<std::string> ParseHosts(const RawHost& raw, Format format, const s
   }
   try {
     if (IsJson(format)) newer = ParseJsonHost(raw.bytes, *snapshot.add_hosts());
+    if (IsBinary(format) && raw.bytes.size() > kMaxRecords &&
+        CountRecords(raw.bytes, *v1::Host::descriptor()) > kMaxRecords)
+      throw Error(kTooManyRecords);
     if (IsBinary(format) && !snapshot.add_hosts()->ParseFromString(raw.bytes)) {
       throw Error("this is no snapshot of a host, or a damaged one", kSnapshotHint);
     }

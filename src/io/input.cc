@@ -36,7 +36,8 @@ std::string_view Input::Peek() {
     const ssize_t count = read(fd_.get(), buffer_.data(), buffer_.size());
     if (count == 0) break;
     if (count > 0) pending_ = {buffer_.data(), static_cast<size_t>(count)};
-    if (count < 0 && errno != EINTR) throw Error("cannot read " + name_ + ": " + ErrnoText());
+    if (count < 0 && !ShouldRetry(fd_.get(), POLLIN))
+      throw Error("cannot read " + name_ + ": " + ErrnoText());
   }
   return pending_;
 }

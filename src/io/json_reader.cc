@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <vector>
 
-#include "model/enum_names.h"
+#include "io/enum_names.h"
 #include "model/error.h"
 #include "model/printable.h"
 #include "model/strings.h"
@@ -67,8 +67,9 @@ class MessageBuilder {
                   : top.reflection->SetString(top.message, &field, value);
     } else if (field.cpp_type() == FieldDescriptor::CPPTYPE_ENUM) {
       const auto* known = FindEnumValue(*field.enum_type(), value);
-      known != nullptr ? SetEnum(known->number())
-                       : NoteNewer(std::string(field.name()) + " " + Quoted(value));
+      // Kept as "unspecified": an absent field would look like one that was not read.
+      SetEnum(known != nullptr ? known->number() : 0);
+      if (known == nullptr) NoteNewer(std::string(field.name()) + " " + Quoted(value));
     } else {
       SetQuotedNumber(value);
     }

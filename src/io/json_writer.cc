@@ -7,7 +7,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
-#include "model/enum_names.h"
+#include "io/enum_names.h"
 
 namespace lsxpu {
 namespace {

@@ -3,38 +3,82 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <atomic>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
+#include <optional>
 
 #include "model/error.h"
 #include "model/printable.h"
+#include "model/strings.h"
 
 namespace lsxpu {
+namespace {
+
+std::atomic<const char*> unfinished_file;
+
+void RemoveUnfinishedFile(int signal) {
+  if (const char* path = unfinished_file) unlink(path);
+  std::raise(signal);
+}
+
+void RemoveOnSignal(const char* path) {
+  unfinished_file = path;
+  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ}) {
+    struct sigaction action = {};
+    if (sigaction(signal, nullptr, &action) != 0 || action.sa_handler == SIG_IGN) continue;
+    action.sa_handler = RemoveUnfinishedFile;
+    action.sa_flags = SA_RESETHAND;
+    sigaction(signal, &action, nullptr);
+  }
+}
+
+// To open such a name anew would lose the offset, and to replace it what `>>` was to keep.
+std::optional<int> DescriptorNamed(std::string_view path) {
+  if (path == "/dev/stdout") return STDOUT_FILENO;
+  if (path == "/dev/stderr") return STDERR_FILENO;
+  return ConsumePrefix(path, "/dev/fd/") || ConsumePrefix(path, "/proc/self/fd/")
+             ? ParseInteger<int>(path)
+             : std::nullopt;
+}
+
+}  // namespace
 
 OutputFile::OutputFile(const std::string& path) : path_(path) {
   struct stat old = {};
-  const bool exists = stat(path.c_str(), &old) == 0;
-  if (exists && !S_ISREG(old.st_mode)) {
-    fd_ = FileDescriptor(open(path.c_str(), O_WRONLY | O_CLOEXEC));
-    if (!fd_) Fail();
+  if (const auto descriptor = DescriptorNamed(path)) {
+    fd_ = FileDescriptor(fcntl(*descriptor, F_DUPFD_CLOEXEC, 0));
+  } else if (stat(path.c_str(), &old) != 0) {
     return;
+  } else if (S_ISREG(old.st_mode)) {
+    // Through a link, so that the link stays.
+    path_ = std::filesystem::canonical(path);
+    return;
+  } else {
+    fd_ = FileDescriptor(open(path.c_str(), O_WRONLY | O_CLOEXEC));
   }
-  // Through a link, so that the link stays. The dot keeps a reader of the folder away.
-  const std::filesystem::path target =
-      exists ? std::filesystem::canonical(path) : std::filesystem::path(path);
-  path_ = target;
-  std::string name = target.parent_path() / ".lsxpu-XXXXXX";
-  fd_ = FileDescriptor(mkostemp(name.data(), O_CLOEXEC));
   if (!fd_) Fail();
-  temporary_ = name;
-  const mode_t mask = umask(0);
-  umask(mask);
-  fchmod(fd_.get(), exists ? old.st_mode & 0777U : 0666U & ~mask);
 }
 
 OutputFile::~OutputFile() {
   if (!temporary_.empty()) unlink(temporary_.c_str());
+  unfinished_file = nullptr;
+}
+
+// Only once there is something to write: whoever tires of a stuck driver may send SIGKILL.
+void OutputFile::CreateTemporary() {
+  // The dot keeps a reader of the folder away.
+  std::string name = std::filesystem::path(path_).parent_path() / ".lsxpu-XXXXXX";
+  fd_ = FileDescriptor(mkostemp(name.data(), O_CLOEXEC));
+  if (!fd_) Fail();
+  temporary_ = name;
+  RemoveOnSignal(temporary_.c_str());
+  const mode_t mask = umask(0);
+  umask(mask);
+  struct stat old = {};
+  fchmod(fd_.get(), stat(path_.c_str(), &old) == 0 ? old.st_mode & 0777U : 0666U & ~mask);
 }
 
 void OutputFile::Fail() const {
@@ -42,12 +86,15 @@ void OutputFile::Fail() const {
 }
 
 void OutputFile::Write(std::string_view bytes) {
+  if (!fd_) CreateTemporary();
   if (!WriteAll(fd_.get(), bytes)) Fail();
 }
 
 void OutputFile::Commit() {
+  if (!fd_) CreateTemporary();
   if (temporary_.empty()) return;
   if (fsync(fd_.get()) != 0 || std::rename(temporary_.c_str(), path_.c_str()) != 0) Fail();
+  unfinished_file = nullptr;
   temporary_.clear();
 }
 

@@ -7,8 +7,9 @@
 
 namespace lsxpu {
 
-// Replaces a file all at once or not at all: a reader never sees half a snapshot, and a failure
-// leaves the old one. Every method throws Error on failure.
+// Replaces a file all at once or not at all: a reader never sees half a snapshot, and a failure or
+// a signal leaves only the old one. A device, a pipe or an open descriptor is written in place.
+// One at a time. Every method throws Error on failure.
 class OutputFile {
  public:
   explicit OutputFile(const std::string& path);
@@ -20,10 +21,10 @@ class OutputFile {
   void Commit();
 
  private:
+  void CreateTemporary();
   [[noreturn]] void Fail() const;
 
   std::string path_;
-  // Empty where the target is a device or a pipe, which is written in place.
   std::string temporary_;
   FileDescriptor fd_;
 };

@@ -88,6 +88,7 @@ class TextScanner {
   struct State {
     bool text_format = false;
     int depth = 0;
+    size_t records = 0;
     // What ends the string that is open.
     char quote = 0;
     bool in_comment = false;
@@ -121,9 +122,10 @@ class TextScanner {
   bool ScanStructure(char c, State& state) const {
     if (c == '"' || (c == '\'' && state.text_format)) {
       state.quote = c;
-    } else if (c == '{' || c == '[') {
+    } else if (c == '{' || c == '[' || (c == '<' && state.text_format)) {
+      if (c != '[' && ++state.records > kMaxRecords) throw Fail(kTooManyRecords, "");
       if (++state.depth > kMaxNesting) throw Fail("nested deeper than the limit of 64", "");
-    } else if (c == '}' || c == ']' || c == ',') {
+    } else if (c == '}' || c == ']' || c == ',' || (c == '>' && state.text_format)) {
       if (state.depth == 0) {
         state.done = !state.text_format;
         return state.text_format;

@@ -12,6 +12,10 @@
 namespace lsxpu {
 
 inline constexpr size_t kMaxHostSize = size_t{16} << 20U;
+// Devices, links and the like: enough for a link between each pair of the most devices.
+inline constexpr size_t kMaxRecords = 150'000;
+inline constexpr const char* kTooManyRecords =
+    "one host has more than the limit of 150000 devices, links and other records";
 inline constexpr const char* kSnapshotHint = "a snapshot is what `lsxpu snapshot` prints";
 
 struct RawHost {

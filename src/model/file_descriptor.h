@@ -1,5 +1,6 @@
 #pragma once
 
+#include <poll.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -35,11 +36,18 @@ class FileDescriptor {
   int fd_;
 };
 
+// Whether a failed read or write is to be tried again. A parent may hand over a pipe that does not
+// block, and then this waits until it is ready.
+inline bool ShouldRetry(int fd, short event) {
+  pollfd ready = {.fd = fd, .events = event};
+  return errno == EINTR || (errno == EAGAIN && (poll(&ready, 1, -1) >= 0 || errno == EINTR));
+}
+
 // False, with errno set, if not all could be written.
 inline bool WriteAll(int fd, std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t written = write(fd, bytes.data(), bytes.size());
-    if (written < 0 && errno != EINTR) return false;
+    if (written < 0 && !ShouldRetry(fd, POLLOUT)) return false;
     if (written > 0) bytes.remove_prefix(static_cast<size_t>(written));
   }
   return true;

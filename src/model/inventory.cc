@@ -3,26 +3,29 @@
 #include <algorithm>
 #include <tuple>
 
-#include "model/enum_names.h"
+#include "model/fields.h"
 #include "model/strings.h"
 
 namespace lsxpu {
 namespace {
 
-bool SpeaksOf(const v1::ProbeReport& probe, Kinds kinds) {
-  return std::ranges::any_of(
-      probe.kinds(), [&](int kind) { return kinds.Has(static_cast<v1::DeviceType>(kind)); });
-}
-
 // Addresses have one spelling, in which a longer one has a larger domain.
 auto OrderOf(const v1::Device& device) {
   const std::string_view address = device.pci_bus_id();
-  const bool slice = IsMigSlice(device);
+  const bool slice = IsSlice(device);
   return std::tuple(device.type() != v1::DEVICE_TYPE_CPU, address.empty(), address.size(), address,
                     slice, slice ? 0 : ParseInteger<unsigned>(device.partition()).value_or(0));
 }
 
 }  // namespace
+
+Kinds KindsOf(const v1::ProbeReport& probe) {
+  // Only a newer release's words, which a reader may have dropped, leave the list empty.
+  if (probe.kinds().empty()) return KindsOfType(v1::DEVICE_TYPE_OTHER);
+  Kinds kinds;
+  for (const int type : probe.kinds()) kinds |= KindsOfType(type);
+  return kinds;
+}
 
 void SetCapability(v1::Device& device, int major, int minor) {
   if (major <= 0 || major > 999 || minor < 0 || minor > 9) return;
@@ -56,15 +59,14 @@ std::string DescribeState(const v1::Device& device) {
 }
 
 std::string PlaceOf(const v1::Device& device) {
-  if (device.has_uuid() && (IsMigSlice(device) || !device.has_pci_bus_id())) return device.uuid();
+  if (device.has_uuid() && (IsSlice(device) || !device.has_pci_bus_id())) return device.uuid();
   if (!device.has_pci_bus_id()) return device.name();
   return device.has_partition() ? device.pci_bus_id() + "/" + device.partition()
                                 : device.pci_bus_id();
 }
 
 std::string DeviceNodeOf(const v1::Device& device) {
-  return (device.type() == v1::DEVICE_TYPE_CUDA ? "/dev/nvidia" : "/dev/dri/renderD") +
-         std::to_string(device.device_minor());
+  return std::string(VendorOf(device).node_prefix) + std::to_string(device.device_minor());
 }
 
 void SortDevices(v1::Host& host) {
@@ -81,24 +83,6 @@ const v1::Device* FindCpu(const v1::Host& host) {
   return nullptr;
 }
 
-const v1::Link* FindLink(const v1::Host& host, const v1::Device& a, const v1::Device& b) {
-  const std::string first = PlaceOf(a);
-  const std::string second = PlaceOf(b);
-  for (const v1::Link& link : host.links()) {
-    if ((link.from() == first && link.to() == second) ||
-        (link.from() == second && link.to() == first)) {
-      return &link;
-    }
-  }
-  return nullptr;
-}
-
-std::string DescribeLink(const v1::Link& link) {
-  const std::string type = NameOf(link.type());
-  return (type.empty() ? "unknown" : type) +
-         (link.has_count() ? " x" + std::to_string(link.count()) : "");
-}
-
 std::vector<std::string> NamesOf(const Devices& devices) {
   std::vector<std::string> names;
   for (const v1::Device* device : devices) names.push_back(device->name());
@@ -108,7 +92,8 @@ std::vector<std::string> NamesOf(const Devices& devices) {
 std::vector<v1::Problem> ProblemsOf(const v1::Host& host, Kinds kinds) {
   std::vector<v1::Problem> problems;
   for (const v1::ProbeReport& probe : host.probes()) {
-    if (probe.outcome() < v1::OUTCOME_UNAVAILABLE || !SpeaksOf(probe, kinds)) continue;
+    const bool fine = probe.outcome() == v1::OUTCOME_OK || probe.outcome() == v1::OUTCOME_SKIPPED;
+    if (fine || !KindsOf(probe).Meets(kinds)) continue;
     v1::Problem& problem = problems.emplace_back();
     problem.set_host(host.name());
     problem.set_probe(probe.probe());
@@ -118,15 +103,23 @@ std::vector<v1::Problem> ProblemsOf(const v1::Host& host, Kinds kinds) {
   return problems;
 }
 
-bool HasFailedProbe(const v1::Host& host, Kinds kinds) {
-  return std::ranges::any_of(host.probes(), [&](const v1::ProbeReport& probe) {
-    return IsFailure(probe.outcome()) && SpeaksOf(probe, kinds);
-  });
+const v1::ProbeReport* FindFailedProbe(const v1::Host& host, Kinds kinds) {
+  for (const v1::ProbeReport& probe : host.probes()) {
+    if (IsFailure(probe.outcome()) && KindsOf(probe).Meets(kinds)) return &probe;
+  }
+  return nullptr;
 }
 
 const v1::ProbeReport* FindBlindSpot(const v1::Host& host, Kinds kinds) {
   for (const v1::ProbeReport& probe : host.probes()) {
-    if (probe.lists_devices() && IsFailure(probe.outcome()) && SpeaksOf(probe, kinds))
+    const bool unanswered = IsFailure(probe.outcome()) || probe.outcome() == v1::OUTCOME_ERROR;
+    if (!probe.lists_devices() || !unanswered || !KindsOf(probe).Meets(kinds)) continue;
+    // A driver's error is told by the states of its devices. Under WSL or in a sandbox there are
+    // none, since only the driver could have listed them.
+    const auto its_device = [&](const v1::Device& device) {
+      return KindsOf(probe).Has(KindOf(device));
+    };
+    if (IsFailure(probe.outcome()) || std::ranges::none_of(host.devices(), its_device))
       return &probe;
   }
   return nullptr;

@@ -8,20 +8,25 @@
 
 #include "lsxpu/v1/device.pb.h"
 #include "lsxpu/v1/inventory.pb.h"
-#include "model/kinds.h"
 #include "model/truth.h"
+#include "model/vendors.h"
 
 namespace lsxpu {
 
 // The snapshot format that this release writes, and the newest that it reads.
 inline constexpr uint32_t kFormatVersion = 1;
 
+// Far above the 64 partitions of the largest machine. Links grow with the square of it.
+inline constexpr int kMaxDevices = 512;
+
 // Devices of a host that outlives the list.
 using Devices = std::vector<const v1::Device*>;
 
 inline bool IsGpu(const v1::Device& device) { return device.category() == v1::CATEGORY_GPU; }
-inline bool IsMigSlice(const v1::Device& device) {
-  return device.type() == v1::DEVICE_TYPE_CUDA && device.has_partition();
+inline bool IsCpu(const v1::Device& device) { return device.type() == v1::DEVICE_TYPE_CPU; }
+
+inline bool IsSlice(const v1::Device& device) {
+  return device.has_partition() && VendorOf(device).has_slices;
 }
 
 // Sets compute_capability and architecture, unless the numbers are no capability.
@@ -42,30 +47,33 @@ std::string DescribeState(const v1::Device& device);
 // partition, or by UUID.
 std::string PlaceOf(const v1::Device& device);
 
-// /dev/nvidiaN or /dev/dri/renderDN, for a GPU that has a device_minor.
+// The same for a card and all its slices or partitions.
+inline const std::string& CardOf(const v1::Device& device) {
+  return device.has_pci_bus_id() ? device.pci_bus_id()
+         : device.has_parent()   ? device.parent()
+                                 : device.name();
+}
+
+// For a GPU that has a device_minor.
 std::string DeviceNodeOf(const v1::Device& device);
 
 // The CPU, then by PCI address and partition.
 void SortDevices(v1::Host& host);
 
 const v1::Device* FindCpu(const v1::Host& host);
-// Null if nothing is known of the way between the two.
-const v1::Link* FindLink(const v1::Host& host, const v1::Device& a, const v1::Device& b);
-// A link of the GPUs' own, as opposed to a way over PCIe.
-inline bool IsFabric(v1::LinkType type) {
-  return type == v1::LINK_TYPE_NVLINK || type == v1::LINK_TYPE_NVSWITCH ||
-         type == v1::LINK_TYPE_XGMI;
-}
-// "nvswitch x18", "host_bridge", or "unknown".
-std::string DescribeLink(const v1::Link& link);
+
 std::vector<std::string> NamesOf(const Devices& devices);
 
 // The probe gave no answer, as opposed to an unwelcome one.
-inline bool IsFailure(v1::Outcome outcome) { return outcome >= v1::OUTCOME_FAILED; }
+inline bool IsFailure(v1::Outcome outcome) {
+  return outcome != v1::OUTCOME_OK && outcome != v1::OUTCOME_SKIPPED &&
+         outcome != v1::OUTCOME_UNAVAILABLE && outcome != v1::OUTCOME_ERROR;
+}
+Kinds KindsOf(const v1::ProbeReport& probe);
 // The probes for these kinds that did not end well.
 std::vector<v1::Problem> ProblemsOf(const v1::Host& host, Kinds kinds);
-bool HasFailedProbe(const v1::Host& host, Kinds kinds);
-// The failed probe, if any, because of which the host may have such devices beyond those listed.
+const v1::ProbeReport* FindFailedProbe(const v1::Host& host, Kinds kinds);
+// The probe, if any, because of which the host may have such devices beyond those listed.
 const v1::ProbeReport* FindBlindSpot(const v1::Host& host, Kinds kinds);
 
 }  // namespace lsxpu

@@ -16,6 +16,8 @@ constexpr Truth Not(Truth value) {
   return value == Truth::kUnknown ? value : TruthOf(value == Truth::kFalse);
 }
 
+constexpr Truth NotIf(bool negated, Truth value) { return negated ? Not(value) : value; }
+
 constexpr v1::Verdict VerdictOf(Truth truth) {
   if (truth == Truth::kUnknown) return v1::VERDICT_UNKNOWN;
   return truth == Truth::kTrue ? v1::VERDICT_PASS : v1::VERDICT_FAIL;

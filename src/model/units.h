@@ -7,11 +7,9 @@
 #include <string>
 #include <string_view>
 
-#include "lsxpu/v1/options.pb.h"
+#include "model/field.h"
 
 namespace lsxpu {
-
-using Unit = v1::FieldInfo::Unit;
 
 // A unit as people write it, and how many of the field's own unit it is.
 struct Scale {

@@ -21,6 +21,11 @@ class Version {
   // Compares only as far as `wanted` goes, so 550.90.07 equals a wanted 550.
   std::strong_ordering CompareTo(const Version& wanted) const;
 
+  // Whether the two are equal as far as this one goes, and `wanted` goes further.
+  bool IsStartOf(const Version& wanted) const {
+    return size() < wanted.size() && std::is_eq(wanted.CompareTo(*this));
+  }
+
   // Components past the end are 0.
   uint64_t operator[](size_t index) const { return index < parts_.size() ? parts_[index] : 0; }
   size_t size() const { return parts_.size(); }

@@ -7,19 +7,17 @@
 #include <string>
 
 #include "lsxpu/v1/inventory.pb.h"
-#include "model/kinds.h"
+#include "model/vendors.h"
 
 namespace lsxpu {
 
 struct ProbeOptions {
-  // Only the probes for these kinds run.
-  Kinds kinds = Kinds::All();
+  Needs needs = kEverything;
   std::optional<std::string> sysroot;
   std::optional<std::string> driver_dir;
   // For all probes together.
   std::chrono::milliseconds timeout = std::chrono::seconds(30);
-  // Wait briefly for the probes' processes to be gone.
-  bool reap = false;
+
   // Work that the caller would like done while the probes run.
   std::function<void()> meanwhile;
 };

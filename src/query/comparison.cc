@@ -1,19 +1,23 @@
 #include "query/comparison.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <set>
 
 #include "model/cpu_list.h"
 #include "model/error.h"
-#include "model/inventory.h"
-#include "model/pci_address.h"
 #include "model/printable.h"
+#include "model/reading.h"
 #include "model/strings.h"
-#include "model/suggest.h"
 #include "model/units.h"
 #include "model/version.h"
+#include "query/cpu_flags.h"
+#include "query/selector.h"
+#include "query/spelling.h"
 
 namespace lsxpu {
 namespace {
@@ -38,10 +42,26 @@ std::array<std::string, 3> UnitAdvice(Unit unit) {
   return {};
 }
 
-void ReadNumber(const std::string& literal, Comparison& comparison) {
+void RequirePossible(const Comparison& comparison, double number, const std::string& literal) {
   const Field* field = comparison.field;
-  const std::string subject = field != nullptr ? field->name : "a count";
-  const Unit unit = field != nullptr ? field->unit() : Info::UNIT_UNSPECIFIED;
+  // sm_90 is capability 9.0.
+  if (field != nullptr && field->unit == Info::CAPABILITY && number >= 30) {
+    throw Error("no compute capability is as high as " + literal,
+                fmt::format("write {:.1f}", number / 10));
+  }
+  const bool whole = field == nullptr || field->whole;
+  if (whole && !IsOrdering(comparison.op) && (number < 0 || number != Round(number))) {
+    throw Error(fmt::format("{} is never exactly {}", field != nullptr ? field->name : "a count",
+                            Printable(literal)),
+                number < 0 ? "what is not known is absent, and never -1"
+                           : "text is rounded, so compare with >= or <=");
+  }
+}
+
+double ReadNumber(const std::string& literal, Comparison& comparison) {
+  const Field* field = comparison.field;
+  const std::string subject = std::string(field != nullptr ? field->name : "a count");
+  const Unit unit = field != nullptr ? field->unit : Info::UNIT_UNSPECIFIED;
   double number = 0;
   const auto [stop, error] =
       std::from_chars(literal.data(), literal.data() + literal.size(), number);
@@ -71,62 +91,60 @@ void ReadNumber(const std::string& literal, Comparison& comparison) {
     if (std::abs(number - Round(number)) <= std::abs(number) * 1e-15) number = Round(number);
   }
   if (!std::isfinite(number)) throw Error(Quoted(literal) + " is too large");
-  comparison.wanted = number;
+  RequirePossible(comparison, number, literal);
+  return number;
 }
 
-// Brings a literal to the one spelling that the record has.
-std::string ReadText(const Field& field, Op op, const std::string& literal) {
-  if (op == Op::kContains) {
-    if (literal.empty())
-      throw Error("every text contains the empty one", "is a shell variable unset?");
-    return Lower(literal);
-  }
-  if (const auto values = field.Values(); !values.empty()) {
-    const auto known = std::ranges::find(values, Lower(literal));
-    if (known != values.end()) return *known;
-    const bool kind = field.name == "type" && Lower(literal) == "gpu";
-    throw Error(
-        Quoted(literal) + " is no value of " + field.name,
-        kind ? "write just gpu, which stands for a GPU of any type" : Suggest(literal, values));
-  }
-  if (field.type == FieldType::kVersion && !Version::Parse(literal)) {
-    throw Error(field.name + " is a version, and " + Quoted(literal) + " is none",
-                "write dotted numbers, as in 550.90, or use ~");
-  }
-  if (field.unit() == Info::PCI_ADDRESS) {
-    const auto address = PciAddress::Parse(literal);
-    if (!address) throw Error(Quoted(literal) + " is no PCI address", "write it like 0000:3b:00.0");
-    return address->ToString();
-  }
-  if (field.unit() == Info::CPU_LIST) {
-    const auto cpus = ParseCpuList(literal);
-    if (!cpus || cpus->empty())
-      throw Error(Quoted(literal) + " is no CPU list", "write it like \"0-7,16\"");
-    return FormatCpuList(*cpus);
-  }
-  return literal;
+// A patch number that was not read may be any.
+Truth TestVersion(const std::string& found, Op op, const std::string& wanted) {
+  const auto version = Version::ParseStart(found);
+  const auto other = Version::Parse(wanted);
+  if (!version || !other) return Truth::kUnknown;
+  const bool lowest = Satisfies(version->CompareTo(*other), op);
+  if (!version->IsStartOf(*other)) return TruthOf(lowest);
+  const bool agree = lowest == Satisfies(std::partial_ordering::equivalent, op) &&
+                     lowest == Satisfies(std::partial_ordering::greater, op);
+  return agree ? TruthOf(lowest) : Truth::kUnknown;
 }
 
-Truth TestText(const Comparison& comparison, const std::string& found) {
-  const Field& field = *comparison.field;
-  const auto& wanted = std::get<std::string>(comparison.wanted);
-  const Op op = comparison.op;
+Truth TestText(const Field& field, const std::string& found, Op op, const std::string& wanted) {
   if (op == Op::kContains) return TruthOf(Contains(Lower(found), wanted));
   if (op == Op::kHas) {
     const auto cpus = ParseCpuList(found);
     if (!cpus) return Truth::kUnknown;
     return TruthOf(std::ranges::includes(*cpus, ParseCpuList(wanted).value_or(CpuSet())));
   }
-  if (field.type == FieldType::kVersion) {
-    const auto version = Version::ParseStart(found);
-    const auto other = Version::Parse(wanted);
-    return version && other ? TruthOf(Satisfies(version->CompareTo(*other), op)) : Truth::kUnknown;
-  }
-  if (!IsOrdering(op)) return TruthOf(Satisfies(found <=> wanted, op));
-  const auto& levels = field.info->values();
-  const auto level = std::ranges::find(levels, found);
-  if (level == levels.end()) return Truth::kUnknown;
-  return TruthOf(Satisfies(level - std::ranges::find(levels, wanted) <=> 0, op));
+  if (field.type == FieldType::kVersion) return TestVersion(found, op, wanted);
+  if (!IsOrdering(op)) return TruthOf(IsMeant(field, found, wanted) == (op == Op::kEqual));
+  const auto level = std::ranges::find(field.values, found);
+  if (level == field.values.end()) return Truth::kUnknown;
+  return TruthOf(Satisfies(level <=> std::ranges::find(field.values, wanted), op));
+}
+
+bool TestList(const Field& field, const List& found, Op op, const std::string& wanted) {
+  if (op == Op::kHas && field.unit == Info::CPU_FLAG) return HasCpuFlag(found, wanted);
+  return std::ranges::any_of(found, [&](const std::string& item) {
+    return op == Op::kHas ? IsMeant(field, item, wanted) : Contains(Lower(item), wanted);
+  });
+}
+
+Truth TestNumbers(double low, double high, Op op, double wanted) {
+  if (std::isnan(low) || std::isnan(high)) return Truth::kUnknown;
+  const bool at_low = Satisfies(low <=> wanted, op);
+  const bool within = low < wanted && wanted < high;
+  if (at_low != Satisfies(high <=> wanted, op) || (within && !IsOrdering(op)))
+    return Truth::kUnknown;
+  return TruthOf(at_low);
+}
+
+// One of the wanted values must be equal, or all of them unequal.
+template <typename TestOne>
+Truth OverWanted(const Comparison& comparison, const TestOne& test) {
+  const bool all = comparison.op == Op::kNotEqual;
+  Truth truth = TruthOf(all);
+  for (const Value& wanted : comparison.wanted)
+    truth = all ? And(truth, test(wanted)) : Or(truth, test(wanted));
+  return truth;
 }
 
 }  // namespace
@@ -140,7 +158,7 @@ std::optional<Op> FindOp(std::string_view symbol) {
 }
 
 void Comparison::RequireApplicable(const Field* field, Op op) {
-  const std::string name = field != nullptr ? field->name : "a count";
+  const std::string name(field != nullptr ? field->name : "a count");
   const FieldType type = field != nullptr ? field->type : FieldType::kNumber;
   const bool searching = op == Op::kContains || op == Op::kHas;
   switch (type) {
@@ -159,10 +177,11 @@ void Comparison::RequireApplicable(const Field* field, Op op) {
     default:
       break;
   }
-  if (op == Op::kHas && field->unit() != Info::CPU_LIST) {
+  if (op == Op::kHas && field->unit != Info::CPU_LIST) {
     throw Error(name + " is not a list", "~ looks for a part of a text");
   }
-  if (IsOrdering(op) && type != FieldType::kVersion && field->info->values().empty()) {
+  if (IsOrdering(op) && type != FieldType::kVersion &&
+      (field->values.empty() || type == FieldType::kEnum)) {
     throw Error(name + " has no order",
                 name == "architecture" ? "compare cc, as in cc >= 8.0" : "use ==, != or ~");
   }
@@ -170,52 +189,66 @@ void Comparison::RequireApplicable(const Field* field, Op op) {
 
 Comparison Comparison::Make(const Field* field, Op op, const std::string& literal) {
   Comparison comparison = {.field = field, .op = op};
-  if (field == nullptr || field->type == FieldType::kNumber) {
-    ReadNumber(literal, comparison);
-  } else if (field->type == FieldType::kBool) {
-    const std::string word = Lower(literal);
-    if (word != "true" && word != "false") throw Error(field->name + " is true or false");
-    comparison.wanted = word == "true";
-  } else {
-    comparison.wanted = ReadText(*field, op, literal);
-  }
+  comparison.AddAlternative(literal);
   return comparison;
 }
 
-Truth Comparison::Test(const Value& value) const {
-  if (const auto* number = std::get_if<double>(&value)) return TestRange(*number, *number);
-  if (const auto* text = std::get_if<std::string>(&value)) return TestText(*this, *text);
-  if (const auto* flag = std::get_if<bool>(&value)) {
-    return TruthOf((*flag == std::get<bool>(wanted)) == (op == Op::kEqual));
+void Comparison::AddAlternative(const std::string& literal) {
+  if (field == nullptr || field->type == FieldType::kNumber) {
+    wanted.emplace_back(ReadNumber(literal, *this));
+  } else if (field->type == FieldType::kBool) {
+    const std::string word = Lower(literal);
+    if (word != "true" && word != "false")
+      throw Error(fmt::format("{} is true or false", field->name));
+    wanted.emplace_back(word == "true");
+  } else {
+    wanted.emplace_back(op == Op::kContains ? SpellAsPart(literal)
+                                            : SpellAsRecorded(*field, literal));
   }
-  const auto* list = std::get_if<List>(&value);
-  if (list == nullptr) return Truth::kUnknown;
-  // The kernel's flags are lower case, and the manuals that people take them from are not.
-  const std::string member = Lower(std::get<std::string>(wanted));
-  return TruthOf(std::ranges::any_of(*list, [&](const std::string& item) {
-    return op == Op::kHas ? Lower(item) == member : Contains(Lower(item), member);
-  }));
+}
+
+Truth Comparison::Test(const Value& value) const {
+  if (IsAbsent(value)) return Truth::kUnknown;
+  if (const auto* number = std::get_if<double>(&value)) return TestRange(*number, *number);
+  return OverWanted(*this, [&](const Value& one) {
+    if (std::holds_alternative<bool>(value)) return TruthOf((value == one) == (op == Op::kEqual));
+    const auto& literal = std::get<std::string>(one);
+    if (const auto* list = std::get_if<List>(&value))
+      return TruthOf(TestList(*field, *list, op, literal));
+    return TestText(*field, std::get<std::string>(value), op, literal);
+  });
 }
 
 Truth Comparison::TestRange(double low, double high) const {
-  const double number = std::get<double>(wanted);
-  if (std::isnan(low) || std::isnan(high)) return Truth::kUnknown;
-  const bool at_low = Satisfies(low <=> number, op);
-  const bool within = low < number && number < high;
-  if (at_low != Satisfies(high <=> number, op) || (within && !IsOrdering(op)))
-    return Truth::kUnknown;
-  return TruthOf(at_low);
+  return OverWanted(
+      *this, [&](const Value& one) { return TestNumbers(low, high, op, std::get<double>(one)); });
 }
 
 Truth Comparison::TestDevice(const v1::Device& device) const {
-  if (!field->kinds.Has(device.type())) return Truth::kFalse;
-  // "unknown" is no state of the device, only of our knowledge: it cannot prove `state != broken`.
-  if (field->descriptor->number() == v1::Device::kStateFieldNumber &&
-      IsUsable(device) == Truth::kUnknown) {
-    return wanted == Value(std::string("unknown")) ? Test(wanted) : Truth::kUnknown;
+  const Reading reading = Read(*field, device);
+  // A state that is not known can be asked for, yet cannot prove `state != broken`.
+  if (field == &field::kState && !reading.known()) {
+    const Value unknown = NameOf(v1::STATE_UNKNOWN);
+    if (std::ranges::count(wanted, unknown) > 0) return Test(unknown);
   }
-  const Value value = ValueOf(*field, device);
-  return IsAbsent(value) && IsKnownToLack(*field, device) ? Truth::kFalse : Test(value);
+  return reading.how == Known::kCannotHave ? Truth::kFalse : Test(reading.value);
+}
+
+void Comparison::RequireClear(const v1::Host& host) const {
+  if (field == nullptr || op == Op::kContains) return;
+  for (const Value& one : wanted) {
+    if (field->unit != Info::UUID && field->unit != Info::CPU_FLAG) return;
+    std::set<std::string> uuids;
+    for (const v1::Device& device : host.devices()) {
+      const Value value = field->get(device);
+      if (const auto* flags = std::get_if<List>(&value))
+        RequireNoSlip(*flags, std::get<std::string>(one));
+      const auto* uuid = std::get_if<std::string>(&value);
+      if (uuid != nullptr && IsMeant(*field, *uuid, std::get<std::string>(one)))
+        uuids.insert(*uuid);
+    }
+    RequireOneUuid(std::get<std::string>(one), uuids);
+  }
 }
 
 }  // namespace lsxpu

@@ -2,34 +2,41 @@
 
 #include <algorithm>
 
+#include "model/reading.h"
 #include "model/strings.h"
 
 namespace lsxpu {
 namespace {
 
-// Whether some device of the type could give the condition the value `outcome`.
-bool CanBe(const Expression& condition, v1::DeviceType type, bool outcome) {
+// Whether some device of the kind could give the condition the value `outcome`.
+bool CanBe(const Expression& condition, v1::Kind kind, bool outcome) {
   using Form = Expression::Form;
-  const auto can = [&](const Expression& child) { return CanBe(child, type, outcome); };
+  const auto can = [&](const Expression& child) { return CanBe(child, kind, outcome); };
   switch (condition.form) {
     case Form::kNot:
-      return CanBe(condition.children.front(), type, !outcome);
+      return CanBe(condition.children.front(), kind, !outcome);
     case Form::kAnd:
     case Form::kOr:
       return (condition.form == Form::kAnd) == outcome
                  ? std::ranges::all_of(condition.children, can)
                  : std::ranges::any_of(condition.children, can);
     case Form::kIs:
-      return outcome ? condition.scope->kinds().Has(type) : !condition.scope->Covers(type);
+      return outcome ? condition.scope->kinds().Has(kind) : !condition.scope->Covers(kind);
     default:
       break;
   }
   const Comparison& comparison = condition.comparison;
-  if (!comparison.field->kinds.Has(type)) return !outcome;
-  if (comparison.field->descriptor->number() != v1::Device::kTypeFieldNumber) return true;
-  v1::Device device;
-  device.set_type(type);
-  return comparison.TestDevice(device) == TruthOf(outcome);
+  if (!comparison.field->kinds.Has(kind)) return !outcome;
+  if (comparison.field != &field::kType && comparison.field != &field::kKind) return true;
+  return comparison.TestDevice(NewDevice(VendorOf(kind))) == TruthOf(outcome);
+}
+
+template <typename Predicate>
+bool NamesField(const Expression& expression, const Predicate& predicate) {
+  const Field* field = expression.comparison.field;
+  return (field != nullptr && predicate(*field)) ||
+         std::ranges::any_of(expression.children,
+                             [&](const Expression& child) { return NamesField(child, predicate); });
 }
 
 }  // namespace
@@ -50,22 +57,28 @@ Truth Evaluate(const Expression& condition, const v1::Device& device) {
 }
 
 Kinds KindsSatisfying(const Expression& condition) {
-  Kinds kinds;
-  for (const v1::DeviceType type : kDeviceTypes) {
-    if (CanBe(condition, type, true)) kinds |= Kinds{type};
-  }
-  return kinds;
+  return KindsWhere([&](const Vendor& vendor) { return CanBe(condition, vendor.kind, true); });
+}
+
+Topics TopicsOf(const Expression& expression) {
+  Topics topics = expression.scope ? expression.scope->needs().topics : Topics();
+  if (expression.comparison.field != nullptr) topics |= expression.comparison.field->topics;
+  for (const Expression& child : expression.children) topics |= TopicsOf(child);
+  return topics;
 }
 
 bool NamesState(const Expression& expression) {
-  const Field* field = expression.comparison.field;
-  return (field != nullptr && field->name.starts_with("state")) ||
-         std::ranges::any_of(expression.children, NamesState);
+  return NamesField(expression, [](const Field& field) { return field.name.starts_with("state"); });
 }
 
-void RequireUnambiguous(const Expression& expression, const v1::Host& host) {
+bool NamesHealth(const Expression& expression) {
+  return NamesField(expression, [](const Field& field) { return field.topic == v1::TOPIC_HEALTH; });
+}
+
+void RequireClear(const Expression& expression, const v1::Host& host) {
   if (expression.scope) expression.scope->RequireUnambiguous(host);
-  for (const Expression& child : expression.children) RequireUnambiguous(child, host);
+  expression.comparison.RequireClear(host);
+  for (const Expression& child : expression.children) RequireClear(child, host);
 }
 
 std::vector<const Expression*> DecidingTests(const Expression& condition,
@@ -80,23 +93,23 @@ std::vector<const Expression*> DecidingTests(const Expression& condition,
   return tests;
 }
 
-std::string DescribeUnknown(const Field& field, const v1::Device& device) {
-  for (std::string_view entry : device.unreadable()) {
-    if (ConsumePrefix(entry, field.name + ": "))
-      return field.name + " is unknown: " + std::string(entry);
-  }
-  return field.name + " is unknown";
-}
-
 std::string DescribeUnknowns(const Expression& condition, const v1::Device& device) {
   std::vector<std::string> reasons;
   for (const Expression* test : DecidingTests(condition, device)) {
     const Field* field = test->comparison.field;
-    std::string reason =
-        field != nullptr ? DescribeUnknown(*field, device) : "it may be " + test->text;
+    std::string reason = field != nullptr ? DescribeGap(*field, device) : "it may be " + test->text;
     if (std::ranges::find(reasons, reason) == reasons.end()) reasons.push_back(std::move(reason));
   }
   return Join(reasons, "; ");
+}
+
+std::optional<std::string> DescribeDoubt(std::span<const Expression> conditions,
+                                         const v1::Device& device) {
+  if (IsUsable(device) == Truth::kUnknown) return "its state is " + DescribeState(device);
+  for (const Expression& condition : conditions) {
+    if (Evaluate(condition, device) == Truth::kUnknown) return DescribeUnknowns(condition, device);
+  }
+  return std::nullopt;
 }
 
 }  // namespace lsxpu

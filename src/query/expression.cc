@@ -1,5 +1,8 @@
 #include "query/expression.h"
 
+#include <map>
+
+#include "model/catalogue.h"
 #include "model/printable.h"
 #include "model/strings.h"
 #include "model/suggest.h"
@@ -76,6 +79,7 @@ class Parser {
     if (Peek().type == Token::Type::kEnd) return expression;
     std::string hint = "join conditions with and or or, and put text with blanks in quotes";
     if (IsAt(")")) hint = "it closes nothing";
+    if (IsAt(",")) hint = "write decimals with a point, and join conditions with and or or";
     if (PeekOp()) hint = "a comparison has one operator; `check` compares, and `get` only prints";
     throw At(Peek(),
              "unexpected " + Quoted(source_.substr(Peek().begin, Peek().end - Peek().begin)), hint);
@@ -123,7 +127,7 @@ class Parser {
     return leaf;
   }
 
-  const Field* FieldAt(const Catalogue& catalogue, const Token& word, size_t offset) const {
+  const Field* FieldAt(Catalogue catalogue, const Token& word, size_t offset) const {
     return Locating(word.begin + offset, word.end,
                     [&] { return &catalogue.Get(word.text.substr(offset)); });
   }
@@ -136,20 +140,40 @@ class Parser {
     }
     ++next_;
     const bool numeric = field != nullptr && field->type == FieldType::kNumber;
-    if (numeric && Peek().type == Token::Type::kWord && !UnitName(field->unit()).empty()) {
+    if (numeric && Peek().type == Token::Type::kWord && !UnitName(field->unit).empty()) {
       literal.text += " " + Peek().text;
       literal.end = tokens_[next_++].end;
     }
     return literal;
   }
 
+  // `in` is a keyword only here, so that it can still be a value.
+  bool IsInAt(size_t position) const {
+    return tokens_[position].type == Token::Type::kWord && Lower(tokens_[position].text) == "in";
+  }
+
+  Comparison ComparedWithSet(const Field* field) {
+    Comparison comparison = {.field = field, .op = Accept("not") ? Op::kNotEqual : Op::kEqual};
+    Locating(Peek().begin, Peek().end,
+             [&] { Comparison::RequireApplicable(field, comparison.op); });
+    ++next_;
+    if (!Accept("(")) throw At(Peek(), "expected (", "write in (A, B)");
+    do {
+      const Token literal = TakeLiteral(field);
+      Locating(literal.begin, literal.end, [&] { comparison.AddAlternative(literal.text); });
+    } while (Accept(","));
+    if (!Accept(")")) throw At(Peek(), "expected , or )", "put text with blanks in quotes");
+    return comparison;
+  }
+
   Comparison Compared(const Field* field) {
+    if (IsInAt(IsAt("not") ? next_ + 1 : next_)) return ComparedWithSet(field);
     const auto op = PeekOp();
     if (!op && field != nullptr && field->type == FieldType::kBool) {
       return Comparison::Make(field, Op::kEqual, "true");
     }
     if (!op)
-      throw At(Peek(), "expected a comparison", "add one of == != < <= > >= ~ has, and a value");
+      throw At(Peek(), "expected a comparison", "add one of == != < <= > >= ~ has in, and a value");
     Locating(Peek().begin, Peek().end, [&] { Comparison::RequireApplicable(field, *op); });
     ++next_;
     const Token literal = TakeLiteral(field);
@@ -173,7 +197,8 @@ class Parser {
                "write " + word.text.substr(0, dot) + " and " + word.text.substr(dot + 1));
     }
     if (IsAt("("))
-      throw At(word, "there are no functions here", "count, sum and same belong to `check`");
+      throw At(word, "there are no functions here",
+               "count, sum, min, max and same belong to `check`");
     std::vector<std::string> names = KindWords();
     for (std::string& name : Catalogue::OfDevice().Names()) names.push_back(std::move(name));
     throw At(word, "unknown field " + Quoted(word.text),
@@ -199,25 +224,27 @@ class Parser {
   }
 
   Expression HostValue() {
-    const Token& word = TakeWord("KIND.FIELD, host.FIELD, count, sum or same");
+    const Token& word = TakeWord("KIND.FIELD, host.FIELD, count, sum, min, max or same");
     if (!Accept("(")) return FieldOfHost(word);
+    using Form = Expression::Form;
+    const std::map<std::string, Form> over_a_field = {
+        {"sum", Form::kSum}, {"min", Form::kMin}, {"max", Form::kMax}, {"same", Form::kSame}};
     Expression call;
     if (word.text == "count") {
       call.form = Expression::Form::kCount;
       call.children.push_back(Nested([&] { return Either(Subject::kDevice); }));
-    } else if (word.text == "sum" || word.text == "same") {
+    } else if (over_a_field.contains(word.text)) {
       const Token& argument = TakeWord("KIND.FIELD");
       call = FieldOfHost(argument);
       if (call.form == Expression::Form::kHost)
         throw At(argument, word.text + " ranges over devices");
-      call.form = word.text == "sum" ? Expression::Form::kSum : Expression::Form::kSame;
-      if (call.form == Expression::Form::kSum &&
-          call.comparison.field->type != FieldType::kNumber) {
-        throw At(argument, call.comparison.field->name + " is not a number");
+      call.form = over_a_field.at(word.text);
+      if (call.IsAggregate() && call.comparison.field->type != FieldType::kNumber) {
+        throw At(argument, std::string(call.comparison.field->name) + " is not a number");
       }
     } else {
       throw At(word, "unknown function " + Quoted(word.text),
-               Suggest(word.text, {"count", "sum", "same"}));
+               Suggest(word.text, {"count", "sum", "min", "max", "same"}));
     }
     Close();
     return call;
@@ -225,13 +252,13 @@ class Parser {
 
   Expression FieldOfHost(const Token& word) const {
     if (const Field* field = Catalogue::OfDevice().Find(word.text)) {
-      const bool of_cpu = field->kinds == Kinds{v1::DEVICE_TYPE_CPU};
+      const bool of_cpu = field->kinds == kCpuKind;
       throw At(word, "whose " + word.text + "?",
                (of_cpu ? "write cpu." : "write gpu.") + word.text);
     }
     const size_t dot = FindFieldDot(word.text);
     if (dot == std::string::npos) {
-      throw At(word, "expected KIND.FIELD, host.FIELD, count, sum or same",
+      throw At(word, "expected KIND.FIELD, host.FIELD, count, sum, min, max or same",
                Selector::TryParse(word.text)
                    ? "write " + word.text + ".name or count(" + word.text + ")"
                    : Suggest(word.text, KindWords(), "write it like gpu.memory"));

@@ -24,13 +24,19 @@ struct Expression {
     // About one device: `scope` alone, or `comparison`.
     kIs,
     kCompare,
-    // About a host. A count's one child is a condition; the next three range over `scope`.
+    // About a host. A count's one child is a condition; the next five range over `scope`.
     kCount,
     kSum,
+    kMin,
+    kMax,
     kSame,
     kEach,
     kHost,
   };
+
+  bool IsAggregate() const {
+    return form == Form::kSum || form == Form::kMin || form == Form::kMax;
+  }
 
   Form form = Form::kIs;
   std::vector<Expression> children;

@@ -41,7 +41,8 @@ Token ReadSymbol(std::string_view source, size_t at) {
                                                                     {"~", "~"},
                                                                     {"!", "not"},
                                                                     {"(", "("},
-                                                                    {")", ")"}});
+                                                                    {")", ")"},
+                                                                    {",", ","}});
   constexpr auto kSlips = std::to_array<std::pair<std::string_view, std::string_view>>(
       {{"=>", "write >="},
        {"=<", "write <="},
@@ -69,7 +70,7 @@ Token ReadSymbol(std::string_view source, size_t at) {
   std::string hint = "put text in quotes";
   if (rest[0] == '=') hint = "write ==";
   if (rest[0] == '&' || rest[0] == '|' || rest[0] == ';') hint = "join conditions with and or or";
-  if (rest[0] == ',') hint = "write decimals with a point, and join conditions with and or or";
+
   throw ErrorAt(source, at, at + 1, "unexpected character", hint);
 }
 

@@ -7,23 +7,35 @@
 
 namespace lsxpu {
 
-Selection::Selection(const std::vector<std::string>& selectors,
-                     const std::vector<std::string>& conditions, bool only_usable)
-    : only_usable_(only_usable), kinds_(selectors.empty() ? Kinds::All() : Kinds()) {
-  for (const std::string& text : selectors) {
-    kinds_ |= selectors_.emplace_back(Selector::Parse(text)).kinds();
-  }
+std::vector<Expression> ParseWhere(const std::vector<std::string>& conditions) {
+  std::vector<Expression> parsed;
   try {
-    for (const std::string& condition : conditions) Narrow(condition);
+    for (const std::string& condition : conditions) parsed.push_back(ParseCondition(condition));
   } catch (const Error& error) {
     throw error.In("--where");
   }
+  return parsed;
 }
 
-void Selection::Narrow(const std::string& condition) {
-  const Expression& parsed = conditions_.emplace_back(ParseCondition(condition));
-  kinds_ = kinds_ & KindsSatisfying(parsed);
-  if (NamesState(parsed)) only_usable_ = false;
+Selection::Selection(const std::vector<std::string>& selectors,
+                     const std::vector<std::string>& conditions, bool only_usable)
+    : only_usable_(only_usable), needs_{selectors.empty() ? kAllKinds : Kinds()} {
+  for (const std::string& text : selectors)
+    needs_ |= selectors_.emplace_back(Selector::Parse(text)).needs();
+  for (Expression& condition : ParseWhere(conditions)) Narrow(std::move(condition));
+}
+
+void Selection::Narrow(const std::string& condition) { Narrow(ParseCondition(condition)); }
+
+void Selection::Narrow(Expression condition) {
+  needs_ = {needs_.kinds & KindsSatisfying(condition), needs_.topics | TopicsOf(condition)};
+  if (NamesState(condition)) only_usable_ = false;
+  conditions_.push_back(std::move(condition));
+}
+
+void Selection::Narrow(TaskView view) {
+  needs_.topics |= {v1::TOPIC_NUMBERING};
+  view_ = std::move(view);
 }
 
 std::vector<std::string> Selection::Warnings() const {
@@ -34,41 +46,41 @@ std::vector<std::string> Selection::Warnings() const {
   return warnings;
 }
 
-std::string Selection::DescribeDoubt(const v1::Device& device) const {
-  if (IsUsable(device) == Truth::kUnknown) return "its state is " + DescribeState(device);
-  for (const Expression& condition : conditions_) {
-    if (Evaluate(condition, device) == Truth::kUnknown) return DescribeUnknowns(condition, device);
-  }
-  return "its number is unknown";
-}
-
 Selected Selection::Apply(const v1::Host& host) const {
   for (const Selector& selector : selectors_) selector.RequireUnambiguous(host);
-  for (const Expression& condition : conditions_) RequireUnambiguous(condition, host);
-  Selected selected = {.probe_failed = HasFailedProbe(host, kinds_)};
+  for (const Expression& condition : conditions_) RequireClear(condition, host);
+
+  Selected selected = {.only_usable = only_usable_,
+                       .failed_probe = FindFailedProbe(host, needs_.kinds),
+                       .blind_spot = FindBlindSpot(host, needs_.kinds)};
+  std::vector<bool> may_match(selectors_.size());
   for (const v1::Device& device : host.devices()) {
-    if (!kinds_.Has(device.type())) continue;
+    const Truth available = only_usable_ ? IsUsable(device) : Truth::kTrue;
     Truth truth = TruthOf(selectors_.empty());
-    for (const Selector& selector : selectors_) truth = Or(truth, selector.Matches(device));
+    for (size_t i = 0; i < selectors_.size(); ++i) {
+      const Truth matches = selectors_[i].Matches(device);
+      truth = Or(truth, matches);
+      if (And(matches, available) != Truth::kFalse) may_match[i] = true;
+    }
+    if (!needs_.kinds.Has(KindOf(device))) continue;
     for (const Expression& condition : conditions_) {
       if (truth != Truth::kFalse) truth = And(truth, Evaluate(condition, device));
     }
     if (view_) truth = And(truth, view_->Sees(device));
     if (truth == Truth::kFalse) continue;
-    if (only_usable_) truth = And(truth, IsUsable(device));
+
+    truth = And(truth, available);
     if (truth == Truth::kTrue) selected.devices.push_back(&device);
-    if (truth == Truth::kUnknown) selected.doubts.push_back({&device, DescribeDoubt(device)});
     if (truth == Truth::kFalse) selected.unusable.push_back(&device);
-  }
-  for (const Selector& selector : selectors_) {
-    const auto may_match = [&](const v1::Device& device) {
-      return And(selector.Matches(device), only_usable_ ? IsUsable(device) : Truth::kTrue) !=
-             Truth::kFalse;
-    };
-    if (selector.NamesOne() && !selected.probe_failed &&
-        std::ranges::none_of(host.devices(), may_match)) {
-      selected.unmatched.push_back(selector.text());
+    if (truth == Truth::kUnknown) {
+      selected.doubts.push_back(
+          {&device, DescribeDoubt(conditions_, device).value_or("its number is unknown")});
     }
+  }
+  for (size_t i = 0; i < selectors_.size(); ++i) {
+    if (selectors_[i].NamesOne() && !may_match[i] &&
+        FindBlindSpot(host, selectors_[i].kinds()) == nullptr)
+      selected.unmatched.push_back(selectors_[i].text());
   }
   return selected;
 }

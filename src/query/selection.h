@@ -17,18 +17,22 @@ struct Selected {
     std::string text;
   };
 
-  // Whether nothing is left open: no doubt, and no failed probe.
-  bool certain() const { return doubts.empty() && !probe_failed; }
-
+  // Whether a device had to be usable.
+  bool only_usable = false;
   Devices devices;
   // Devices that may or may not belong, and why.
   std::vector<Remark> doubts;
   // Devices that would belong if they were usable.
   Devices unusable;
-  // Selectors that name one device, which is not there or, where that is asked for, not usable.
+  // Selectors that name one device, which surely is not there, or not usable where that is asked.
   std::vector<std::string> unmatched;
-  bool probe_failed = false;
+  // A probe that the selection needs and that failed, and one that may have missed devices.
+  const v1::ProbeReport* failed_probe = nullptr;
+  const v1::ProbeReport* blind_spot = nullptr;
 };
+
+// Throws Error, which names the flag.
+std::vector<Expression> ParseWhere(const std::vector<std::string>& conditions);
 
 // Selectors, which form a union, narrowed by conditions.
 class Selection {
@@ -38,22 +42,23 @@ class Selection {
             bool only_usable);
 
   void Narrow(const std::string& condition);
-  void Narrow(TaskView view) { view_ = std::move(view); }
+  void Narrow(TaskView view);
+  // Whatever --all and the conditions say.
+  void RequireUsable() { only_usable_ = true; }
 
-  // The kinds that must be probed.
-  Kinds kinds() const { return kinds_; }
+  Needs needs() const { return needs_; }
   std::vector<std::string> Warnings() const;
 
   Selected Apply(const v1::Host& host) const;
 
  private:
-  std::string DescribeDoubt(const v1::Device& device) const;
+  void Narrow(Expression condition);
 
   std::vector<Selector> selectors_;
   std::vector<Expression> conditions_;
   std::optional<TaskView> view_;
   bool only_usable_;
-  Kinds kinds_;
+  Needs needs_;
 };
 
 }  // namespace lsxpu

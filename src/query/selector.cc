@@ -7,6 +7,7 @@
 #include "model/inventory.h"
 #include "model/pci_address.h"
 #include "model/printable.h"
+#include "model/reading.h"
 #include "model/strings.h"
 #include "model/suggest.h"
 #include "query/tf_task.h"
@@ -14,11 +15,13 @@
 namespace lsxpu {
 namespace {
 
-constexpr Kinds kRuntimeKinds = {v1::DEVICE_TYPE_CUDA, v1::DEVICE_TYPE_ROCM};
+Kinds GpuKinds() {
+  return KindsWhere([](const Vendor& vendor) { return vendor.category == v1::CATEGORY_GPU; });
+}
 
 Kinds KindsOfTfFilter(const TfName& filter) {
-  if (filter.type == "CPU") return {v1::DEVICE_TYPE_CPU};
-  return filter.type == "GPU" ? Kinds::Gpus() : Kinds::All();
+  if (filter.type == "CPU") return kCpuKind;
+  return filter.type == "GPU" ? GpuKinds() : kAllKinds;
 }
 
 // A device that lacks a name or number may still turn out to have one.
@@ -27,8 +30,18 @@ Truth MightHave(const v1::Device& device) { return And(IsUsable(device), Truth::
 }  // namespace
 
 const std::vector<std::string>& KindWords() {
-  static const std::vector<std::string> kWords = {"cpu", "gpu", "cuda", "rocm", "other"};
+  static const std::vector<std::string> kWords = [] {
+    std::vector<std::string> words = KindNames(kAllKinds);
+    words.insert(words.begin() + 1, "gpu");
+    return words;
+  }();
   return kWords;
+}
+
+void RequireOneUuid(std::string_view start, const std::set<std::string>& matched) {
+  if (matched.size() < 2) return;
+  throw Error(Quoted(start) + " is the start of " + Counted(matched.size(), "UUID"),
+              "give more of it: " + Printable(*matched.begin()) + " is one");
 }
 
 bool Selector::ReadKind(std::string_view text) {
@@ -37,18 +50,19 @@ bool Selector::ReadKind(std::string_view text) {
   const auto number = parts.size() == 2 ? ParseInteger<uint32_t>(parts[1]) : std::nullopt;
   if (parts.size() > 1 && !number) return false;
   number_ = number.value_or(0);
-  form_ = number ? Form::kOrdinal : Form::kType;
-  if (word == "cpu") kinds_ = {v1::DEVICE_TYPE_CPU};
-  if (word == "cuda") kinds_ = {v1::DEVICE_TYPE_CUDA};
-  if (word == "rocm") kinds_ = {v1::DEVICE_TYPE_ROCM};
-  if (word == "other" && !number) kinds_ = {v1::DEVICE_TYPE_OTHER};
-  if (word == "gpu") {
-    kinds_ = Kinds::Gpus();
-    form_ = number ? Form::kGpuIndex : Form::kGpu;
+  form_ = number ? Form::kOrdinal : Form::kKind;
+  for (const Vendor& vendor : Vendors()) {
+    if (word == NameOf(vendor.kind)) kinds_ = {vendor.kind};
+    if (number && !word.empty() && word == vendor.index_word) {
+      kinds_ = {vendor.kind};
+      form_ = Form::kVendorIndex;
+    }
   }
-  if (word == "nvml" && number) {
-    kinds_ = {v1::DEVICE_TYPE_CUDA};
-    form_ = Form::kNvmlIndex;
+  // It means the type, of which the kind is only a part.
+  if (word == "other") kinds_ = number ? Kinds() : KindsOfType(v1::DEVICE_TYPE_OTHER);
+  if (word == "gpu") {
+    kinds_ = GpuKinds();
+    form_ = number ? Form::kGpuIndex : Form::kGpu;
   }
   return !kinds_.empty();
 }
@@ -59,7 +73,7 @@ bool Selector::ReadAddress(std::string_view text) {
   const auto partition = parts.size() == 2 ? ParseInteger<uint32_t>(parts[1]) : std::nullopt;
   if (!address || (parts.size() > 1 && !partition)) return false;
   form_ = Form::kAddress;
-  kinds_ = Kinds::Gpus();
+  kinds_ = kCardKinds;
   key_ = address->ToString();
   if (partition) partition_ = std::to_string(*partition);
   return true;
@@ -77,11 +91,14 @@ std::optional<Selector> Selector::TryParse(std::string_view text) {
     return selector;
   }
   const std::string lower = Lower(text);
-  if (lower.size() > 4 && (lower.starts_with("gpu-") || lower.starts_with("mig-"))) {
+  const Kinds with_such_uuids = KindsWhere([&](const Vendor& vendor) {
+    return std::ranges::count(vendor.uuid_prefixes, std::string_view(lower).substr(0, 4)) > 0;
+  });
+  if (lower.size() > 4 && !with_such_uuids.empty()) {
     if (lower.find_first_not_of("0123456789abcdef-", 4) != std::string::npos) return std::nullopt;
     selector.form_ = Form::kUuid;
     selector.key_ = lower;
-    selector.kinds_ = lower.starts_with("mig-") ? Kinds{v1::DEVICE_TYPE_CUDA} : kRuntimeKinds;
+    selector.kinds_ = with_such_uuids;
     return selector;
   }
   if (selector.ReadKind(lower) || selector.ReadAddress(lower)) return selector;
@@ -92,7 +109,7 @@ Selector Selector::Parse(std::string_view text) {
   if (text.starts_with('/')) TfName::ParseFilter(text);
   if (auto selector = TryParse(text)) return *selector;
   std::string hint =
-      "use cpu, gpu, cuda, rocm, other, cuda:0, a UUID, a PCI address or /device:GPU:0";
+      "use " + Join(KindWords(), ", ") + ", cuda:0, a UUID, a PCI address or /device:GPU:0";
   const std::string_view word = text.substr(0, text.find(':'));
   if (const auto kind = Nearest(word, KindWords()); kind && *kind != Lower(word)) {
     hint = "did you mean " + *kind + Printable(text.substr(word.size())) + "?";
@@ -106,9 +123,15 @@ Selector Selector::Parse(std::string_view text) {
   throw Error("unknown selector " + Quoted(text), hint);
 }
 
-bool Selector::Covers(v1::DeviceType type) const {
-  if (form_ == Form::kGpu) return kRuntimeKinds.Has(type);
-  return form_ == Form::kType && kinds_.Has(type);
+Needs Selector::needs() const {
+  const bool numbered = form_ == Form::kGpuIndex || form_ == Form::kTfFilter;
+  return {kinds_, numbered ? Topics{v1::TOPIC_NUMBERING} : Topics()};
+}
+
+bool Selector::Covers(v1::Kind kind) const {
+  // Not all of `other` are GPUs.
+  return kinds_.Has(kind) &&
+         (form_ == Form::kKind || (form_ == Form::kGpu && kind != v1::KIND_OTHER));
 }
 
 std::optional<std::string> Selector::Warning() const {
@@ -118,20 +141,21 @@ std::optional<std::string> Selector::Warning() const {
 }
 
 Truth Selector::Matches(const v1::Device& device) const {
-  if (!kinds_.Has(device.type())) return Truth::kFalse;
+  if (!kinds_.Has(KindOf(device))) return Truth::kFalse;
   switch (form_) {
-    case Form::kType:
+    case Form::kKind:
       return Truth::kTrue;
     case Form::kGpu:
       return TruthOf(IsGpu(device));
     case Form::kOrdinal:
       return device.has_ordinal() ? TruthOf(device.ordinal() == number_) : MightHave(device);
-    case Form::kNvmlIndex:
+    case Form::kVendorIndex:
       return device.has_id() ? TruthOf(device.id() == number_) : MightHave(device);
     case Form::kUuid:
       if (device.has_uuid()) return TruthOf(Lower(device.uuid()).starts_with(key_));
-      return IsUsable(device) == Truth::kUnknown ? Truth::kUnknown : Truth::kFalse;
+      return Read(field::kUuid, device).failed() ? Truth::kUnknown : Truth::kFalse;
     case Form::kAddress:
+      if (Read(field::kPciBusId, device).failed()) return Truth::kUnknown;
       return TruthOf(device.pci_bus_id() == key_ &&
                      (!partition_ || device.partition() == partition_));
     case Form::kGpuIndex:
@@ -151,10 +175,7 @@ void Selector::RequireUnambiguous(const v1::Host& host) const {
   for (const v1::Device& device : host.devices()) {
     if (Matches(device) == Truth::kTrue) uuids.insert(device.uuid());
   }
-  if (uuids.size() > 1) {
-    throw Error(Quoted(text_) + " is the start of " + Counted(uuids.size(), "UUID"),
-                "give more of it: " + Printable(*uuids.begin()) + " is one");
-  }
+  RequireOneUuid(text_, uuids);
 }
 
 }  // namespace lsxpu

@@ -2,19 +2,23 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "lsxpu/v1/inventory.pb.h"
-#include "model/kinds.h"
 #include "model/truth.h"
+#include "model/vendors.h"
 #include "query/tf_name.h"
 
 namespace lsxpu {
 
-// cpu, gpu, cuda, rocm, other.
+// Each kind, and gpu.
 const std::vector<std::string>& KindWords();
+
+// Throws Error if `start` has matched several UUIDs.
+void RequireOneUuid(std::string_view start, const std::set<std::string>& matched);
 
 // One SEL of the command line: a kind, an ordinal, a UUID, a PCI address or a TensorFlow filter.
 class Selector {
@@ -26,11 +30,12 @@ class Selector {
   const std::string& text() const { return text_; }
   // The kinds that could match, and so must be probed.
   Kinds kinds() const { return kinds_; }
-  // Whether every device of the type matches.
-  bool Covers(v1::DeviceType type) const;
+  Needs needs() const;
+  // Whether every device of the kind matches.
+  bool Covers(v1::Kind kind) const;
   // Whether it is the number, UUID or address of one device.
   bool NamesOne() const {
-    return form_ != Form::kType && form_ != Form::kGpu && form_ != Form::kTfFilter;
+    return form_ != Form::kKind && form_ != Form::kGpu && form_ != Form::kTfFilter;
   }
   std::optional<std::string> Warning() const;
 
@@ -40,13 +45,13 @@ class Selector {
   void RequireUnambiguous(const v1::Host& host) const;
 
  private:
-  enum class Form { kType, kGpu, kOrdinal, kGpuIndex, kNvmlIndex, kUuid, kAddress, kTfFilter };
+  enum class Form { kKind, kGpu, kOrdinal, kGpuIndex, kVendorIndex, kUuid, kAddress, kTfFilter };
 
   bool ReadKind(std::string_view text);
   bool ReadAddress(std::string_view text);
 
   std::string text_;
-  Form form_ = Form::kType;
+  Form form_ = Form::kKind;
   Kinds kinds_;
   uint32_t number_ = 0;
   // The lower-case UUID, or the canonical address.

@@ -1,28 +1,26 @@
 #include "query/term.h"
 
-#include "model/inventory.h"
+#include <fmt/format.h>
+
+#include "model/reading.h"
 #include "query/condition.h"
-#include "query/requirement.h"
 
 namespace lsxpu {
 namespace {
 
-TermValues NotFound(Truth truth, std::string why) {
-  return {.found = truth, .why_not = std::move(why)};
-}
-
 // What keeps the set of devices from being known.
-std::optional<std::string> DoubtAbout(const Expression& term, const Census& census) {
+std::optional<std::string> DoubtAbout(const Expression& term, const Census& census,
+                                      const Counting& counting) {
   if (const v1::ProbeReport* probe = census.blind_spot()) {
     return "the " + probe->probe() + " probe may have missed devices";
   }
   for (const Census::Entry& entry : census.entries()) {
     if (entry.counts() != Truth::kUnknown) continue;
     const v1::Device& device = *entry.device;
-    const bool by_condition = IsUsable(device) != Truth::kUnknown && !term.children.empty();
-    return device.name() + ": " +
-           (by_condition ? DescribeUnknowns(term.children.front(), device)
-                         : "its state is " + DescribeState(device));
+    const std::string why =
+        DescribeDoubt(term.children, device)
+            .value_or(DescribeDoubt(counting.where, device).value_or("its number is unknown"));
+    return device.name() + ": " + why;
   }
   return std::nullopt;
 }
@@ -32,15 +30,18 @@ TermValues ValuesOfEach(const Field& field, const Census& census, bool lack_is_f
   for (const Census::Entry& entry : census.entries()) {
     if (entry.counts() != Truth::kTrue) continue;
     const v1::Device& device = *entry.device;
-    const Value value = ValueOf(field, device);
-    if (const auto* list = std::get_if<List>(&value)) {
+    Reading reading = Read(field, device);
+    if (&field == &field::kState && !reading.known())
+      reading = {Known::kYes, NameOf(v1::STATE_UNKNOWN)};
+    if (const auto* list = std::get_if<List>(&reading.value)) {
       result.values.insert(result.values.end(), list->begin(), list->end());
-    } else if (!IsAbsent(value)) {
-      result.values.push_back(FormatBare(field, value));
-    } else if (!IsKnownToLack(field, device)) {
-      return NotFound(Truth::kUnknown, device.name() + ": " + DescribeUnknown(field, device));
+    } else if (reading.known()) {
+      result.values.push_back(FormatBare(field, reading.value));
+    } else if (reading.open()) {
+      return {{Truth::kUnknown, device.name() + ": " + DescribeGap(field, device)}};
     } else if (!lack_is_fine) {
-      return NotFound(Truth::kFalse, device.name() + " has no " + field.name);
+      return {.found = {Truth::kFalse, fmt::format("{} has no {}", device.name(), field.name)},
+              .lacking = true};
     }
   }
   return result;
@@ -48,25 +49,33 @@ TermValues ValuesOfEach(const Field& field, const Census& census, bool lack_is_f
 
 }  // namespace
 
-TermValues EvaluateTerm(const Expression& term, const v1::Host& host, bool all) {
+TermValues EvaluateTerm(const Expression& term, const v1::Host& host, const Counting& counting) {
   using Form = Expression::Form;
   const Field* field = term.comparison.field;
   if (term.form == Form::kHost) {
-    const Value value = ValueOf(*field, host);
-    if (IsAbsent(value)) return NotFound(Truth::kUnknown, term.text + " is unknown");
+    const Value value = field->get(host);
+    if (IsAbsent(value)) return {{Truth::kUnknown, term.text + " is unknown"}};
     return {.values = {FormatBare(*field, value)}};
   }
-  const Census census(term, host, all);
-  if (auto doubt = DoubtAbout(term, census)) return NotFound(Truth::kUnknown, std::move(*doubt));
+  const Census census(term, host, counting);
+  if (auto doubt = DoubtAbout(term, census, counting))
+    return {{Truth::kUnknown, std::move(*doubt)}};
   if (term.form == Form::kCount) return {.values = {FormatNumber(census.Count().low)}};
   if (census.Any() == Truth::kFalse) {
-    return NotFound(Truth::kFalse,
-                    (all ? "no device is " : "no usable device is ") + term.scope->text());
+    return {{Truth::kFalse,
+             fmt::format("no {}device is {}{}", counting.all ? "" : "usable ", term.scope->text(),
+                         counting.where.empty() ? "" : " and fits --where")}};
   }
   TermValues each = ValuesOfEach(*field, census, term.form != Form::kEach);
-  if (term.form == Form::kEach || each.found != Truth::kTrue) return each;
-  if (term.form == Form::kSum) return {.values = {FormatNumber(census.Sum().low)}};
-  return {.values = {census.Same() == Truth::kTrue ? "true" : "false"}};
+  if (term.form == Form::kEach || each.found.truth != Truth::kTrue) return each;
+  if (term.form == Form::kSame) {
+    const Truth same = census.Same();
+    if (same == Truth::kUnknown) return {{same, "the values come from different sources"}};
+    return {.values = {same == Truth::kTrue ? "true" : "false"}};
+  }
+  if (each.values.empty())
+    return {{Truth::kFalse, fmt::format("no {} has {}", term.scope->text(), field->name)}};
+  return {.values = {FormatBare(*field, census.Aggregate().low)}};
 }
 
 }  // namespace lsxpu

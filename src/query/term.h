@@ -3,20 +3,21 @@
 #include <string>
 #include <vector>
 
-#include "lsxpu/v1/inventory.pb.h"
-#include "query/expression.h"
+#include "query/census.h"
+#include "query/judge.h"
 
 namespace lsxpu {
 
 struct TermValues {
-  // False if there is no such value, unknown if one could not be read.
-  Truth found = Truth::kTrue;
+  // No if there is no such device or it has no such value, unknown if one could not be read.
+  Judgement found;
+  // The device is there and cannot have the field, so other hosts' values would not be all.
+  bool lacking = false;
   // Exact, in the field's own unit. A list gives one for each member.
   std::vector<std::string> values;
-  std::string why_not;
 };
 
-// What `get` prints. `all` lifts the rule that only usable devices count.
-TermValues EvaluateTerm(const Expression& term, const v1::Host& host, bool all);
+// What `get` prints.
+TermValues EvaluateTerm(const Expression& term, const v1::Host& host, const Counting& counting);
 
 }  // namespace lsxpu

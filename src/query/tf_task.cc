@@ -49,20 +49,39 @@ TfName ResolveTask(const std::optional<std::string>& flag,
   }
 }
 
-void AssignTfNames(const TfName& task, v1::Host& host) {
-  int32_t cuda_gpus = 0;
-  bool cuda_counted = true;
-  for (const v1::Device& device : host.devices()) {
-    if (device.type() != v1::DEVICE_TYPE_CUDA) continue;
-    if (device.has_ordinal()) ++cuda_gpus;
-    if (!device.has_ordinal() && device.state() == v1::STATE_UNKNOWN) cuda_counted = false;
+Needs WithNumbering(Needs needs) {
+  Kinds earlier;
+  for (const Vendor& vendor : Vendors()) {
+    if (!vendor.in_tensorflow || !needs.Has(v1::TOPIC_NUMBERING)) continue;
+    if (needs.kinds.Has(vendor.kind)) needs.kinds |= earlier;
+    earlier |= Kinds{vendor.kind};
   }
-  for (v1::Device& device : *host.mutable_devices()) {
-    const bool rocm = device.type() == v1::DEVICE_TYPE_ROCM;
-    if (!device.has_ordinal() || (rocm && !cuda_counted)) continue;
-    const TfName name = {.type = device.type() == v1::DEVICE_TYPE_CPU ? "CPU" : "GPU",
-                         .id = static_cast<int32_t>(device.ordinal()) + (rocm ? cuda_gpus : 0)};
+  return needs;
+}
+
+void AssignTfNames(const TfName& task, Kinds probed, v1::Host& host) {
+  const auto assign = [&](v1::Device& device, const char* type, int32_t first) {
+    const TfName name = {.type = type, .id = first + static_cast<int32_t>(device.ordinal())};
     device.set_tf_name(name.CompletedBy(task).ToString());
+  };
+  for (v1::Device& device : *host.mutable_devices()) {
+    if (IsCpu(device)) assign(device, "CPU", 0);
+  }
+  int32_t numbered = 0;
+  for (const Vendor& vendor : Vendors()) {
+    if (!vendor.in_tensorflow) continue;
+    bool counted = probed.Has(vendor.kind) && FindBlindSpot(host, {vendor.kind}) == nullptr;
+    const int32_t first = numbered;
+    for (v1::Device& device : *host.mutable_devices()) {
+      if (KindOf(device) != vendor.kind) continue;
+      if (device.has_ordinal()) {
+        assign(device, "GPU", first);
+        ++numbered;
+      } else if (IsUsable(device) == Truth::kUnknown) {
+        counted = false;
+      }
+    }
+    if (!counted) return;
   }
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "lsxpu/v1/inventory.pb.h"
+#include "model/needs.h"
 #include "query/tf_name.h"
 
 namespace lsxpu {
@@ -16,9 +17,12 @@ TfName ResolveTask(const std::optional<std::string>& flag,
 // The default task stands for the client program, which is no server of the cluster.
 inline bool IsClientTask(const TfName& task) { return task.job == "localhost"; }
 
-// Sets tf_name on the devices that a runtime enumerates. On a host with both vendors, AMD's GPUs
-// are numbered after NVIDIA's.
-void AssignTfNames(const TfName& task, v1::Host& host);
+// Adds the vendors whose GPUs TensorFlow numbers first, if its numbers are needed.
+Needs WithNumbering(Needs needs);
+
+// Sets tf_name on the devices that a runtime enumerates. Each vendor's GPUs follow those of the
+// vendors before it, and stay unnamed unless those were `probed` and counted.
+void AssignTfNames(const TfName& task, Kinds probed, v1::Host& host);
 
 // With all five parts, if the device has a TensorFlow name.
 std::optional<TfName> FullTfName(const v1::Device& device);

@@ -10,6 +10,7 @@ namespace {
 
 TEST(CudaAbi, ConstantsMatchTheHeader) {
   EXPECT_CONSTANT(cuda::kSuccess, CUDA_SUCCESS);
+  EXPECT_CONSTANT(cuda::kInvalidValue, CUDA_ERROR_INVALID_VALUE);
   EXPECT_CONSTANT(cuda::kStubLibrary, CUDA_ERROR_STUB_LIBRARY);
   EXPECT_CONSTANT(cuda::kNoDevice, CUDA_ERROR_NO_DEVICE);
   EXPECT_CONSTANT(cuda::kInvalidDevice, CUDA_ERROR_INVALID_DEVICE);

@@ -27,7 +27,7 @@ TEST_F(Exec, PrefersFreeMemoryAndThenGoodLinks) {
 TEST_F(Exec, OnlyNarrowsAnInheritedMask) {
   EXPECT_EQ(Sees("", "CUDA_VISIBLE_DEVICES=3,1"), "1 3");
   EXPECT_THAT(Run("CUDA_VISIBLE_DEVICES=3 lsxpu exec --where 'state == hidden' -- echo ran"),
-              Refuses("no usable GPU", 125));
+              Refuses("no usable device", 125));
 }
 
 TEST_F(Exec, NamesGpusByUuidAndChangesNothingElse) {
@@ -75,8 +75,8 @@ TEST_F(Exec, AFailedExportEnvFailsItsEval) {
 
 TEST_F(Exec, ArchitecturesNeedAGpuOrASnapshot) {
   Out("lsxpu snapshot -o gpu.json");
-  EXPECT_THAT(Run("CUDA_VISIBLE_DEVICES= lsxpu export cuda-archs"), Refuses("no usable GPU", 1));
-  EXPECT_THAT(Run("lsxpu export hip-archs"), Refuses("no usable GPU", 1));
+  EXPECT_THAT(Run("CUDA_VISIBLE_DEVICES= lsxpu export cuda-archs"), Refuses("no usable device", 1));
+  EXPECT_THAT(Run("lsxpu export hip-archs"), Refuses("no usable device", 1));
   EXPECT_EQ(Out("CUDA_VISIBLE_DEVICES= command lsxpu export cuda-archs --from gpu.json"), "80");
 }
 
@@ -110,9 +110,10 @@ TEST_F(Exec, KeepsTheOrderOfAnInheritedMask) {
 }
 
 TEST_F(Exec, EveryNamedGpuMustBeThere) {
-  EXPECT_THAT(Run("lsxpu exec cuda:0 cuda:9 -- echo ran"), Refuses("cuda:9 is no usable GPU", 125));
+  EXPECT_THAT(Run("lsxpu exec cuda:0 cuda:9 -- echo ran"),
+              Refuses("cuda:9 is no usable device", 125));
   EXPECT_EQ(Sees("-n 1 cuda:2 cuda:9"), "2");
-  EXPECT_THAT(Run("lsxpu doctor cuda:0 cuda:9"), Exits(1, "no device is cuda:9"));
+  EXPECT_THAT(Run("lsxpu doctor cuda:0 cuda:9"), Exits(1, "cuda:9 is no device here"));
 }
 
 TEST_F(Exec, PassesOverAFailingCardWhileOthersAreLeft) {

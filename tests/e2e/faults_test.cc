@@ -102,10 +102,10 @@ TEST_F(Faults, AHangingDriverEndsAtTheDeadlineEvenIntoAPipe) {
   EXPECT_THAT(AwaitDeath(), Exits(0));
 }
 
-TEST_F(Faults, AHangAtOneCardKeepsTheCardsBeforeIt) {
+TEST_F(Faults, AHangAtOneCardTouchesNoOther) {
   Driver("2.nvmlDeviceGetRemappedRows = hang");
   EXPECT_EQ(Jq("list gpu --timeout 2s", "[.devices[].state]"),
-            R"(["usable","usable","unknown","unknown"])");
+            R"(["usable","usable","unknown","usable"])");
 }
 
 TEST_F(Faults, AKilledLsxpuLeavesNoChildBehind) {

@@ -102,8 +102,8 @@ TEST_F(Nvidia, AParentsDeniedMemoryIsAbsentWithItsReason) {
   Driver(
       "0.nvmlDeviceGetMemoryInfo = 4\n0.nvmlDeviceGetMemoryInfo_v2 = "
       "4\n0.0.nvmlDeviceGetMemoryInfo_v2 = 0");
-  EXPECT_EQ(Jq("list gpu", ".devices[0] | [.memory_size, .unreadable]"),
-            R"j([null,["memory_size: permission denied (NVML error 4)"]])j");
+  EXPECT_EQ(Jq("list gpu", ".devices[0] | [.memory_size, .unreadable, .unread[0]]"),
+            R"j([null,null,"memory_size: a card with MIG on tells it only to root"])j");
   EXPECT_EQ(Out("lsxpu get cuda:0.memory"), "42144366592");
 }
 

@@ -156,7 +156,7 @@ TEST_F(Upstream, VerifyNamesEachMismatch) {
   EXPECT_THAT(Run("lsxpu autotune verify pcie.txtpb"),
               AllOf(Exits(1, "cores: tuned for 114, found 132"), Exits(1, "1755 MHz")));
   EXPECT_THAT(Run("CUDA_HOME=/none lsxpu autotune verify stale.txtpb").status, testing::Ne(0));
-  EXPECT_THAT(Run("lsxpu autotune verify fresh.txtpb rocm"), Exits(1, "no usable GPU"));
+  EXPECT_THAT(Run("lsxpu autotune verify fresh.txtpb rocm"), Exits(1, "no usable device"));
 }
 
 TEST_F(Upstream, NewerFieldsWarnOnceAndBadFilesAreRefused) {

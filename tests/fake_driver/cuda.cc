@@ -11,8 +11,6 @@ namespace {
 namespace cuda = lsxpu::cuda;
 using fake::Scope;
 
-constexpr int kInvalidValue = 1;
-
 std::string Environment(const char* name, const std::string& otherwise) {
   const char* value = std::getenv(name);
   return value != nullptr ? value : otherwise;
@@ -96,11 +94,13 @@ int cuDeviceGet(cuda::Device* out, int ordinal) {
 }
 
 int cuDeviceGetName(char* out, int size, cuda::Device gpu) {
+  if (const int fault = fake::Fault(ScopeOf(gpu), __func__)) return fault;
   fake::CopyText(fake::Text(ScopeOf(gpu), "name").value_or(""), out, static_cast<size_t>(size));
   return cuda::kSuccess;
 }
 
 int cuDeviceGetPCIBusId(char* out, int size, cuda::Device gpu) {
+  if (const int fault = fake::Fault(ScopeOf(gpu), __func__)) return fault;
   // CUDA writes four digits of the domain, where NVML writes eight.
   std::string address = fake::Text(ScopeOf(gpu), "pci").value_or("00000000:00:00.0");
   if (address.starts_with("0000")) address.erase(0, 4);
@@ -109,14 +109,16 @@ int cuDeviceGetPCIBusId(char* out, int size, cuda::Device gpu) {
 }
 
 int cuDeviceTotalMem_v2(size_t* out, cuda::Device gpu) {
+  if (const int fault = fake::Fault(ScopeOf(gpu), __func__)) return fault;
   *out = fake::Number(ScopeOf(gpu), "cuda_bytes").value_or(0);
   return cuda::kSuccess;
 }
 
 int cuDeviceGetUuid_v2(cuda::Uuid* out, cuda::Device gpu) {
+  if (const int fault = fake::Fault(ScopeOf(gpu), __func__)) return fault;
   std::string digits = fake::Text(ScopeOf(gpu), "uuid").value_or("");
   std::erase(digits, '-');
-  if (digits.size() < 2 * out->size()) return kInvalidValue;
+  if (digits.size() < 2 * out->size()) return cuda::kInvalidValue;
   digits.erase(0, digits.size() - 2 * out->size());
   for (size_t i = 0; i < out->size(); ++i)
     (*out)[i] = static_cast<unsigned char>(std::stoi(digits.substr(2 * i, 2), nullptr, 16));
@@ -124,6 +126,7 @@ int cuDeviceGetUuid_v2(cuda::Uuid* out, cuda::Device gpu) {
 }
 
 int cuDeviceGetAttribute(int* out, int attribute, cuda::Device gpu) {
+  if (const int fault = fake::Fault(ScopeOf(gpu), __func__)) return fault;
   // By NVIDIA's numbers, and not by the product's names for them.
   const std::map<int, std::string> keys = {{1, "threads_per_block"},
                                            {8, "shared_per_block"},
@@ -144,7 +147,7 @@ int cuDeviceGetAttribute(int* out, int attribute, cuda::Device gpu) {
                                            {106, "blocks_per_sm"}};
   const auto number =
       keys.contains(attribute) ? fake::Number(ScopeOf(gpu), keys.at(attribute)) : std::nullopt;
-  if (!number) return kInvalidValue;
+  if (!number) return cuda::kInvalidValue;
   *out = static_cast<int>(*number * (keys.at(attribute).ends_with("_mhz") ? 1000 : 1));
   return cuda::kSuccess;
 }

@@ -1,5 +1,6 @@
 // A libnvidia-ml.so.1 that answers from a data file.
 #include <cstring>
+#include <mutex>
 #include <set>
 
 #include "machine.h"
@@ -13,6 +14,8 @@ using nvml::Device;
 
 Device HandleOf(const Scope& scope) {
   static std::set<Scope> scopes;
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
   return reinterpret_cast<Device>(const_cast<Scope*>(&*scopes.insert(scope).first));
 }
 
@@ -171,6 +174,7 @@ int nvmlDeviceGetMaxClockInfo(Device gpu, int clock, unsigned* out) {
 }
 
 int nvmlDeviceGetMigDeviceHandleByIndex(Device gpu, unsigned slot, Device* out) {
+  if (const int fault = fake::Fault(ScopeOf(gpu), __func__)) return fault;
   const auto slices = fake::Children(ScopeOf(gpu), "slices");
   // Real slots have gaps.
   if (slot % 2 != 0 || slot / 2 >= slices.size()) return nvml::kNotFound;
@@ -187,11 +191,13 @@ int nvmlDeviceGetNvLinkState(Device gpu, unsigned link, int* out) {
 
 int nvmlDeviceGetNvLinkRemoteDeviceType(Device gpu, unsigned /*link*/, int* out) {
   *out = LinkEnd(gpu) == "switch" ? nvml::kRemoteSwitch : 0;
-  return nvml::kSuccess;
+  return fake::Fault(ScopeOf(gpu), __func__);
 }
 
 int nvmlDeviceGetNvLinkRemotePciInfo_v2(Device gpu, unsigned /*link*/, nvml::PciInfo* out) {
-  return nvmlDeviceGetPciInfo_v3(HandleOf(LinkEnd(gpu) + "."), out);
+  fake::CopyText(fake::Text(LinkEnd(gpu) + ".", "pci").value_or(""), out->bus_id.data(),
+                 out->bus_id.size());
+  return fake::Fault(ScopeOf(gpu), __func__);
 }
 
 int nvmlDeviceGetTotalEccErrors(Device gpu, int type, int span, uint64_t* out) {

@@ -6,9 +6,9 @@
 #include <stdexcept>
 
 #include "analysis/check.h"
-#include "analysis/diff.h"
-#include "analysis/doctor.h"
-#include "analysis/outliers.h"
+#include "analysis/drift/diff.h"
+#include "analysis/drift/outliers.h"
+#include "analysis/health/doctor.h"
 #include "analysis/redact.h"
 #include "analysis/topo.h"
 #include "io/dot.h"
@@ -18,7 +18,9 @@
 #include "io/text/topology.h"
 #include "model/error.h"
 #include "model/file_descriptor.h"
+#include "probe/amd/masks.h"
 #include "probe/base/masks.h"
+#include "probe/nvidia/mask.h"
 #include "query/selection.h"
 #include "query/term.h"
 
@@ -54,7 +56,7 @@ const v1::Host& SampleHost() {
 
 void UseHost(v1::Host host) {
   const Devices devices = Selection({}, {}, false).Apply(host).devices;
-  Examine(host, devices, Kinds::All());
+  Doctor({}, {}).Examine(host);
   const v1::HostTopology topology = TopologyOf(host, devices);
   TopologyText(topology, {.width = 40});
   TopologyDot(topology);
@@ -83,7 +85,7 @@ std::vector<v1::Host> ReadHosts(std::string_view bytes, Format format) {
 bool ExerciseExpression(std::string_view text) {
   const bool condition =
       Accepts([&] { Selection({}, {std::string(text)}, true).Apply(SampleHost()); });
-  const bool term = Accepts([&] { EvaluateTerm(ParseTerm(text), SampleHost(), false); });
+  const bool term = Accepts([&] { EvaluateTerm(ParseTerm(text), SampleHost(), {.all = false}); });
   const bool requirements = Accepts([&] {
     for (const Requirement& requirement : ParseRequirementsFile(text, "file"))
       Check(requirement, SampleHost(), false);

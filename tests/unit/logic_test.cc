@@ -85,10 +85,10 @@ TEST(Logic, HidingAFactGivesTheSameVerdictOrUnknown) {
     const std::string text = RandomRequirement(random);
     const Expression requirement = ParseRequirement(text);
     v1::Host host = FullyKnownHost(random);
-    const Truth truth = EvaluateRequirement(requirement, host, false);
+    const Truth truth = EvaluateRequirement(requirement, host, {.all = false});
     ASSERT_NE(truth, Truth::kUnknown) << text;
     for (size_t count = 1 + random.Below(3); count > 0; --count) HideSomething(host, random);
-    const Truth after = EvaluateRequirement(requirement, host, false);
+    const Truth after = EvaluateRequirement(requirement, host, {.all = false});
     ASSERT_TRUE(after == truth || after == Truth::kUnknown) << text << "\n" << host.DebugString();
     became_unknown += after == Truth::kUnknown ? 1 : 0;
   }
@@ -102,10 +102,12 @@ TEST(Logic, NotNeverTurnsUnknownIntoAPass) {
     v1::Host host = FullyKnownHost(random);
     for (int i = 0; i < 3; ++i) HideSomething(host, random);
     const std::string requirement = RandomRequirement(random);
-    if (EvaluateRequirement(ParseRequirement(requirement), host, false) == Truth::kUnknown) {
+    if (EvaluateRequirement(ParseRequirement(requirement), host, {.all = false}) ==
+        Truth::kUnknown) {
       ++unknown;
-      ASSERT_NE(EvaluateRequirement(ParseRequirement("not (" + requirement + ")"), host, false),
-                Truth::kTrue)
+      ASSERT_NE(
+          EvaluateRequirement(ParseRequirement("not (" + requirement + ")"), host, {.all = false}),
+          Truth::kTrue)
           << requirement;
     }
     const std::string condition = RandomCondition(random);
@@ -125,7 +127,7 @@ TEST(Logic, AKindThatIsNotProbedCouldNotHaveMatched) {
     const Expression condition = ParseCondition(text);
     const v1::Host host = FullyKnownHost(random);
     for (const v1::Device& gpu : host.devices()) {
-      ASSERT_TRUE(KindsSatisfying(condition).Has(gpu.type()) ||
+      ASSERT_TRUE(KindsSatisfying(condition).Has(KindOf(gpu)) ||
                   Evaluate(condition, gpu) == Truth::kFalse)
           << text;
     }

@@ -4,8 +4,9 @@
 #include "model/cpu_list.h"
 #include "model/pci_address.h"
 #include "model/printable.h"
-#include "probe/base/masks.h"
+#include "probe/amd/masks.h"
 #include "probe/cpu/cpuinfo.h"
+#include "probe/nvidia/mask.h"
 #include "support/exercise.h"
 #include "support/random.h"
 

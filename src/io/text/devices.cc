@@ -1,9 +1,12 @@
 #include "io/text/devices.h"
 
 #include <algorithm>
+#include <map>
 
+#include "model/fields.h"
 #include "model/inventory.h"
 #include "model/printable.h"
+#include "model/reading.h"
 #include "model/strings.h"
 #include "model/value.h"
 
@@ -16,13 +19,14 @@ Tone ToneOfState(v1::State state) {
   return state == v1::STATE_DENIED || state == v1::STATE_UNKNOWN ? Tone::kCaution : Tone::kFaint;
 }
 
-std::vector<Table::Column> TableColumns(const Columns& fields, bool standard) {
-  const std::vector<std::string> expendable = {"num_cores", "architecture", "id", "numa_node"};
+std::vector<Table::Column> TableColumns(const Fields& fields, bool standard) {
+  const Fields expendable = {&field::kNumCores, &field::kArchitecture, &field::kId,
+                             &field::kNumaNode};
   std::vector<Table::Column> columns;
   for (const Field* field : fields) {
-    Table::Column column = {field->Heading(), field->type == FieldType::kNumber};
-    if (field->name == "model") column.least_width = 18;
-    const auto rank = std::ranges::find(expendable, field->name);
+    Table::Column column = {std::string(field->heading), field->type == FieldType::kNumber};
+    if (field == &field::kModel) column.least_width = 18;
+    const auto rank = std::ranges::find(expendable, field);
     if (standard && rank != expendable.end())
       column.expendability = static_cast<int>(rank - expendable.begin()) + 1;
     columns.push_back(std::move(column));
@@ -30,17 +34,36 @@ std::vector<Table::Column> TableColumns(const Columns& fields, bool standard) {
   return columns;
 }
 
-std::string PropertyText(const Field& field, const Value& value, const v1::Device& device) {
-  if (!IsAbsent(value)) return FormatHuman(field, value);
-  // These two are known only if the cgroups could be read.
+// "power, temperature: the card is asleep", for each reason.
+List GapsByReason(const List& entries) {
+  std::map<std::string_view, List> fields;
+  for (const std::string& entry : entries) {
+    const auto [name, reason] = SplitGapEntry(entry);
+    fields[reason].emplace_back(name);
+  }
+  List lines;
+  for (const auto& [reason, names] : fields)
+    lines.push_back(Join(names, ", ").append(reason.empty() ? "" : ": ").append(reason));
+  return lines;
+}
+
+// Phrases get a line each.
+List PropertyLines(const Field& field, const v1::Device& device) {
+  const Reading reading = Read(field, device);
+  const auto* list = std::get_if<List>(&reading.value);
+  if (list != nullptr && field.unit == v1::FieldInfo::GAP) return GapsByReason(*list);
+  if (list != nullptr && Contains(list->front(), " ")) return *list;
   const bool looked =
-      field.kinds.Has(device.type()) && device.has_usable_cpus() && device.has_usable_memory();
-  return looked ? field.info->absent_note() : "";
+      !reading.failed() && field.kinds.Has(KindOf(device)) && device.has_usable_cpus();
+  const Value value = field.get(device);
+  const std::string shown =
+      IsAbsent(value) && looked ? std::string(field.absent_note) : FormatHuman(field, value);
+  return shown.empty() ? List() : List{shown};
 }
 
 }  // namespace
 
-DeviceTable::DeviceTable(Columns columns, bool standard, TextStyle style)
+DeviceTable::DeviceTable(Fields columns, bool standard, TextStyle style)
     : columns_(std::move(columns)),
       standard_(standard),
       style_(style),
@@ -50,8 +73,8 @@ DeviceTable::DeviceTable(Columns columns, bool standard, TextStyle style)
 std::vector<Table::Cell> DeviceTable::Cells(const v1::Device& device, bool with_reason) const {
   std::vector<Table::Cell> cells;
   for (const Field* field : columns_) {
-    cells.push_back({FormatHuman(*field, ValueOf(*field, device))});
-    if (field->name != "state") continue;
+    cells.push_back({FormatHuman(*field, field->get(device))});
+    if (field != &field::kState) continue;
     cells.back().tone = ToneOfState(device.state());
     if (with_reason) cells.back().text = DescribeState(device);
   }
@@ -87,7 +110,7 @@ std::string DeviceTable::Flush() {
   return fits ? full : brief;
 }
 
-std::string PropertiesText(const v1::Device& device, const Columns& fields, bool with_host,
+std::string PropertiesText(const v1::Device& device, const Fields& fields, bool with_host,
                            const TextStyle& style) {
   constexpr size_t kIndent = 4;
   // Longer names push their value to the right, not every other value with it.
@@ -96,20 +119,15 @@ std::string PropertiesText(const v1::Device& device, const Columns& fields, bool
   std::string text = device.has_model() ? style.Wrap(style.Paint(title, Tone::kBold) + "  ",
                                                      DisplayWidth(title) + 2, device.model(), 2)
                                         : style.Paint(title, Tone::kBold) + "\n";
-  std::string_view topic;
+  v1::Topic topic = v1::TOPIC_UNSPECIFIED;
   for (const Field* field : fields) {
-    const Value value = ValueOf(*field, device);
-    const std::string shown = PropertyText(*field, value, device);
-    if (shown.empty()) continue;
-    if (topic != field->info->topic()) {
-      topic = field->info->topic();
-      text += "  " + style.Paint(topic, Tone::kBold) + "\n";
-    }
-    // Phrases get a line each.
-    const auto* list = std::get_if<List>(&value);
-    std::string lead = std::string(kIndent, ' ') + PadRight(field->name + "  ", name_width);
-    for (const std::string& line :
-         list != nullptr && Contains(list->front(), " ") ? *list : List{shown}) {
+    const List lines = PropertyLines(*field, device);
+    if (lines.empty()) continue;
+    if (std::exchange(topic, field->topic) != field->topic)
+      text += "  " + style.Paint(NameOf(topic), Tone::kBold) + "\n";
+    std::string lead =
+        std::string(kIndent, ' ') + PadRight(std::string(field->name) + "  ", name_width);
+    for (const std::string& line : lines) {
       // A UUID cannot be wrapped.
       if (style.width > 0 && !Contains(line, " ") && lead.size() + line.size() > style.width) {
         text += style.Indent(kIndent, field->name) + style.Indent(kIndent + 2, line);
@@ -127,7 +145,7 @@ std::string FieldsText(const v1::FieldList& fields, const TextStyle& style) {
   std::string stacked;
   for (const v1::FieldDescription& field : fields.fields()) {
     const std::string name = field.name() + (field.has_alias() ? " (" + field.alias() + ")" : "");
-    const bool all = static_cast<size_t>(field.kinds_size()) == kDeviceTypes.size();
+    const bool all = field.kinds_size() == v1::Kind_MAX;
     const std::string kinds = all ? "all" : Join({field.kinds().begin(), field.kinds().end()}, ",");
     std::string help = field.help();
     if (!field.values().empty())

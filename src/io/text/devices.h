@@ -8,13 +8,11 @@
 
 namespace lsxpu {
 
-using Columns = std::vector<const Field*>;
-
 // One row for each device.
 class DeviceTable {
  public:
   // A `standard` table gives the reason beside the state, and may shed columns to fit a terminal.
-  DeviceTable(Columns columns, bool standard, TextStyle style);
+  DeviceTable(Fields columns, bool standard, TextStyle style);
 
   // Returns text once enough rows have gathered, so that a fleet needs little memory.
   std::string Add(const v1::Device& device);
@@ -23,7 +21,7 @@ class DeviceTable {
  private:
   std::vector<Table::Cell> Cells(const v1::Device& device, bool with_reason) const;
 
-  Columns columns_;
+  Fields columns_;
   bool standard_;
   TextStyle style_;
   // The same rows with and without the reasons, which go below the table if they do not fit.
@@ -33,7 +31,7 @@ class DeviceTable {
 };
 
 // The known values of `fields`, under their topics.
-std::string PropertiesText(const v1::Device& device, const Columns& fields, bool with_host,
+std::string PropertiesText(const v1::Device& device, const Fields& fields, bool with_host,
                            const TextStyle& style);
 
 std::string FieldsText(const v1::FieldList& fields, const TextStyle& style);

@@ -4,24 +4,20 @@
 
 #include <algorithm>
 
+#include "io/text/fold.h"
 #include "model/strings.h"
 
 namespace lsxpu {
 
 std::string ChangesText(const std::vector<v1::Change>& changes, bool fleet,
                         const TextStyle& style) {
-  std::vector<std::pair<const v1::Change*, std::vector<std::string>>> lines;
-  for (const v1::Change& change : changes) {
-    auto same = std::ranges::find(lines, change.message(),
-                                  [](const auto& line) { return line.first->message(); });
-    if (same == lines.end()) same = lines.insert(same, {&change, {}});
-    same->second.push_back(change.device());
-  }
   std::string text;
-  for (const auto& [change, devices] : lines) {
+  for (const auto& same :
+       Fold(changes, [](const v1::Change& change) { return change.message(); })) {
+    const v1::Change* change = same.front();
     std::vector<std::string> subject;
     if (fleet || !change->has_device()) subject.push_back(change->host());
-    if (change->has_device()) subject.push_back(Join(devices, ", "));
+    if (change->has_device()) subject.push_back(DevicesOf(same));
     text += style.Wrap("", 0, Join(subject, " ") + ": " + change->message(), 4);
   }
   return text;
@@ -47,9 +43,11 @@ std::string GroupsText(const std::vector<v1::HostGroup>& groups, const TextStyle
       continue;
     }
     std::vector<std::string> differences;
-    if (group.unknown()) differences.emplace_back("could not tell, since a probe failed");
     for (const auto& difference : group.differences()) differences.push_back(difference.message());
-    text += style.Wrap("", 0, names + ": " + Join(differences, "; "), 4);
+    if (differences.empty()) differences.emplace_back("a probe failed");
+    text += style.Wrap(
+        "", 0, names + (group.unknown() ? ": could not tell: " : ": ") + Join(differences, "; "),
+        4);
   }
   return text;
 }

@@ -8,6 +8,7 @@
 #include "io/cards.h"
 #include "io/text/table.h"
 #include "model/inventory.h"
+#include "model/links.h"
 #include "model/strings.h"
 #include "model/units.h"
 

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <array>
+#include <tuple>
 
+#include "io/text/fold.h"
 #include "model/strings.h"
 
 namespace lsxpu {
@@ -110,21 +112,15 @@ std::string HostText(const std::vector<v1::Finding>& findings, bool fleet, const
     if (finding.severity() >= (fleet ? v1::SEVERITY_WARNING : v1::SEVERITY_INFO))
       shown.push_back(finding);
   }
-  // One driver fault stops every card, and is told once.
-  std::vector<std::pair<const v1::Finding*, std::vector<std::string>>> lines;
-  for (const v1::Finding& finding : shown) {
-    auto same = std::ranges::find_if(lines, [&](const auto& line) {
-      return line.first->message() == finding.message() &&
-             line.first->severity() == finding.severity();
-    });
-    if (same == lines.end()) same = lines.insert(same, {&finding, {}});
-    same->second.push_back(finding.device());
-  }
+  auto lines = Fold(shown, [](const v1::Finding& finding) {
+    return std::tuple(finding.severity(), finding.message(), finding.remedy());
+  });
   // The worst comes last, where the eye lands.
-  std::ranges::stable_sort(lines, {}, [](const auto& line) { return line.first->severity(); });
+  std::ranges::stable_sort(lines, {}, [](const auto& line) { return line.front()->severity(); });
   std::string text;
-  for (const auto& [finding, devices] : lines) {
-    std::string line = SubjectOf(finding->host(), Join(devices, ", "), fleet) + finding->message();
+  for (const auto& same : lines) {
+    const v1::Finding* finding = same.front();
+    std::string line = SubjectOf(finding->host(), DevicesOf(same), fleet) + finding->message();
     if (finding->has_id()) {
       line +=
           " [" + finding->id() + (finding->has_layer() ? ", layer " + finding->layer() : "") + "]";

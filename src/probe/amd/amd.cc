@@ -1,7 +1,9 @@
 #include "probe/amd/amd.h"
 
 #include <algorithm>
+#include <map>
 
+#include "model/environment.h"
 #include "model/inventory.h"
 #include "model/version.h"
 #include "probe/amd/drm.h"
@@ -11,34 +13,57 @@
 
 namespace lsxpu {
 
-void ProbeAmd(const SysDir& root, const Findings& pci, Reporter& reporter) {
+void ProbeAmd(const SysDir& root, const PciCards& cards, Needs needs, Reporter& reporter) {
   Findings& findings = reporter.findings();
-  ReadKfdTopology(root, pci, reporter);
-  for (const Sighting& card : pci.sightings()) {
+  ReadKfdTopology(root, cards, reporter);
+  for (const v1::Device& card : cards) {
     const bool has_node = std::ranges::any_of(findings.sightings(), [&](const Sighting& node) {
-      return node.device().pci_bus_id() == card.device().pci_bus_id();
+      return node.device().pci_bus_id() == card.pci_bus_id();
     });
-    if (card.device().type() == v1::DEVICE_TYPE_ROCM && !has_node) *findings.add_sightings() = card;
+    if (!has_node) *findings.add_sightings()->mutable_device() = card;
   }
-
   // Only the DKMS driver has a version of its own.
-  const auto version = root.Line("sys/module/amdgpu/version");
-  if (version && Version::ParseStart(*version))
-    findings.mutable_common()->set_driver_version(*version);
-  if (root.live()) {
-    *findings.add_nodes() = CheckNode("/dev/kfd");
-    for (const Sighting& sighting : findings.sightings()) {
-      if (!sighting.device().has_device_minor()) continue;
+  Record(*findings.mutable_common(), field::kDriverVersion,
+         root.Line("sys/module/amdgpu/version").If(Version::ParseStart));
+  if (root.live()) *findings.add_nodes() = CheckNode("/dev/kfd");
+  uint32_t number = 0;
+  for (Sighting& sighting : *findings.mutable_sightings()) {
+    sighting.set_number(number++);
+    if (root.live() && sighting.device().has_device_minor())
       *findings.add_nodes() = CheckNode(DeviceNodeOf(sighting.device()));
-    }
   }
+  auto gpus = findings.sightings();
+  reporter.Publish();
 
-  for (const auto read : {ReadAmdCard, ReadAmdSensors}) {
-    for (Sighting& sighting : *findings.mutable_sightings()) {
-      reporter.Publish();
-      read(PciDir(root, sighting.device().pci_bus_id()), *sighting.mutable_device());
-    }
+  for (Sighting& gpu : gpus) {
+    ReadAmdCard(PciDir(root, gpu.device().pci_bus_id()), *gpu.mutable_device());
+    reporter.Send(gpu);
   }
+  // These talk to the card, so they come last, and once for all its partitions.
+  std::map<std::string, v1::Device> sensors;
+  for (Sighting& gpu : gpus) {
+    const auto [card, fresh] = sensors.try_emplace(gpu.device().pci_bus_id());
+    if (fresh) ReadAmdSensors(PciDir(root, card->first), needs, card->second);
+    for (const Field* field : field::All()) {
+      const bool sensed = field->topic == v1::TOPIC_LOAD || field->topic == v1::TOPIC_HEALTH;
+      if (sensed && field->unit != v1::FieldInfo::GAP &&
+          (field->of_card || !gpu.device().has_partition()))
+        CopyReading(*field, card->second, *gpu.mutable_device());
+    }
+    gpu.set_complete(true);
+    reporter.Send(gpu);
+  }
+}
+
+void ProbeRocmLibraries(const SysDir& root, Reporter& reporter) {
+  const std::string named = GetEnv("ROCM_PATH").value_or("");
+  const auto parse = [](std::string_view text) {
+    // The file adds a build number, as in "6.2.0-66".
+    const std::string version(Split(text, '-').front());
+    return Version::Parse(version) ? std::optional(version) : std::nullopt;
+  };
+  Record(*reporter.findings().mutable_common(), field::kEnvironmentRocm,
+         root.DirAt(named.empty() ? "/opt/rocm" : named).Parsed(".info/version", parse));
 }
 
 }  // namespace lsxpu

@@ -1,12 +1,13 @@
 #pragma once
 
-#include "probe/base/pool.h"
-#include "probe/base/sys_dir.h"
+#include "probe/base/backend.h"
 
 namespace lsxpu {
 
-// Lists KFD's GPU nodes, marked `complete`, and then the AMD cards in `pci` that have no node.
-// Needs no ROCm.
-void ProbeAmd(const SysDir& root, const Findings& pci, Reporter& reporter);
+// Lists KFD's GPU nodes, marked `offered`, and then those of `cards` that have no node.
+void ProbeAmd(const SysDir& root, const PciCards& cards, Needs needs, Reporter& reporter);
+
+// Gives `common` the version of ROCm.
+void ProbeRocmLibraries(const SysDir& root, Reporter& reporter);
 
 }  // namespace lsxpu

@@ -1,7 +1,10 @@
 #include "probe/amd/drm.h"
 
-#include <algorithm>
+#include <fmt/format.h>
 
+#include "model/printable.h"
+#include "model/vendors.h"
+#include "probe/amd/ras.h"
 #include "probe/pci/pci.h"
 #include "probe/pci/pci_names.h"
 
@@ -9,115 +12,119 @@ namespace lsxpu {
 namespace {
 
 // Pools come in whole pages, so anything else is a file that was cut.
-std::optional<uint64_t> ReadPool(const SysDir& card, const std::string& name) {
-  const auto bytes = card.Number(name);
-  return bytes && *bytes > 0 && *bytes % 4096 == 0 ? bytes : std::nullopt;
+Answer<uint64_t> ReadPool(const SysDir& card, const std::string& name) {
+  const auto pages = [](std::string_view text) {
+    const auto bytes = ParseInteger<uint64_t>(text);
+    return bytes && *bytes % 4096 == 0 ? bytes : std::nullopt;
+  };
+  return card.Parsed(name, pages).IfPositive();
 }
 
-std::optional<std::string> AmdModel(const SysDir& card, const v1::Device& device) {
-  if (auto name = card.Line("product_name")) return name;
+// In libdrm's list the revision tells the products of one chip apart.
+std::optional<std::string> NameInLists(const SysDir& card, const v1::Device& device) {
   std::string_view id = device.pci_device_id();
   ConsumePrefix(id, "0x");
-  if (const auto product = ParseInteger<uint32_t>(id, 16)) {
-    const auto revision = ReadPciHex(card, "revision", 2);
-    if (auto name = revision ? AmdProductName(*product, *revision) : std::nullopt) return name;
-    if (auto name = PciProductName(kAmdVendor, *product)) return name;
+  const auto product = ParseInteger<uint32_t>(id, 16);
+  if (!product) return std::nullopt;
+  if (const auto revision = ReadPciHex(card, "revision", 2)) {
+    const std::string list = SysDir::Live().Text("usr/share/libdrm/amdgpu.ids").ValueOr("");
+    const std::string key = fmt::format("\n{:04X},\t{:02X},\t", *product, *revision);
+    if (const size_t at = list.find(key); at != std::string::npos)
+      return CleanName(Split(std::string_view(list).substr(at + key.size(), 256), '\n').front());
   }
-  return device.has_architecture() ? std::optional(device.architecture()) : std::nullopt;
+  return PciProductName(VendorOf(v1::KIND_ROCM).pci_vendor, *product);
+}
+
+void ReadAmdModel(const SysDir& card, v1::Device& device) {
+  const auto own = card.Line("product_name");
+  device.clear_model();
+  Record(device, field::kModel, own);
+  device.set_model_source(own || own.failed() ? v1::MODEL_SOURCE_DRIVER : v1::MODEL_SOURCE_PCI);
+  if (own || own.failed()) return;
+  const std::string stand_in = NameInLists(card, device).value_or(device.architecture());
+  if (!stand_in.empty()) device.set_model(stand_in);
 }
 
 void ReadAmdPools(const SysDir& card, v1::Device& device) {
   const auto vram = ReadPool(card, "mem_info_vram_total");
-  if (vram && !device.has_memory_size()) {
-    device.set_memory_size(*vram);
-    device.set_memory_source(v1::MEMORY_SOURCE_DRM);
+  // On an APU this pool is not the one that KFD failed to give.
+  if (!device.has_memory_size() && !device.integrated()) {
+    Record(device, field::kMemorySize, vram);
+    if (vram) device.set_memory_source(v1::MEMORY_SOURCE_DRM);
   }
   // Only an APU's pool can be far larger than its video memory.
-  const bool shared_pool = vram && device.memory_size() / 2 > *vram;
-  if (shared_pool) device.set_integrated(true);
+  if (vram && device.memory_size() / 2 > *vram) device.set_integrated(true);
   if (device.integrated()) {
-    if (vram) device.set_dedicated_memory(*vram);
-    if (const auto gtt = ReadPool(card, "mem_info_gtt_total")) device.set_gtt_memory(*gtt);
+    Record(device, field::kDedicatedMemory, vram);
+    Record(device, field::kGttMemory, ReadPool(card, "mem_info_gtt_total"));
   }
-  const auto used = card.Number("mem_info_vram_used");
-  if (vram && used && *used <= *vram && (!device.integrated() || *vram == device.memory_size())) {
-    device.set_memory_free(*vram - *used);
-  }
+  Record(device, field::kMemoryFree, vram.Then([&](uint64_t total) {
+    return card.Number("mem_info_vram_used")
+        .If([&](uint64_t used) {
+          return used <= total && (!device.integrated() || total == device.memory_size());
+        })
+        .Map([&](uint64_t used) { return total - used; });
+  }));
 }
 
-void ReadAmdHwmon(const SysDir& card, v1::Device& device) {
-  const SysDir monitors = card.Dir("hwmon");
-  for (const unsigned number : monitors.Numbered("hwmon")) {
-    const SysDir hwmon = monitors.Dir("hwmon" + std::to_string(number));
-    // The MI300 has no edge sensor, and starts at the junction's.
-    auto millidegrees = hwmon.Number<int32_t>("temp1_input");
-    if (!millidegrees) millidegrees = hwmon.Number<int32_t>("temp2_input");
-    if (millidegrees) device.set_temperature(*millidegrees / 1e3);
-    auto microwatts = hwmon.Number<uint32_t>("power1_average");
-    if (!microwatts) microwatts = hwmon.Number<uint32_t>("power1_input");
-    if (microwatts) device.set_power(*microwatts / 1e6);
-    const uint32_t cap = hwmon.Number<uint32_t>("power1_cap").value_or(0);
-    if (cap > 0) device.set_power_limit(cap / 1e6);
-  }
+// For two files of which a card has either. A failure of the first is not papered over.
+template <typename T>
+Answer<T> ReadEither(const SysDir& dir, const std::string& name, const std::string& other) {
+  const auto first = dir.Number<T>(name);
+  return first || first.failed() ? first : dir.Number<T>(other);
 }
 
-void ReadAmdRas(const SysDir& ras, v1::Device& device) {
-  bool complete = true;
-  for (const SysDir::Entry& entry : ras.Entries()) {
-    if (!entry.name.ends_with("_err_count")) continue;
-    const std::string counts = ras.Read(entry.name);
-    const auto uncorrected = ParseInteger<uint64_t>(FindValue(counts, "ue").value_or(""));
-    const auto corrected = ParseInteger<uint64_t>(FindValue(counts, "ce").value_or(""));
-    complete = complete && uncorrected && corrected;
-    device.set_ecc_uncorrected(device.ecc_uncorrected() + uncorrected.value_or(0));
-    device.set_ecc_corrected(device.ecc_corrected() + corrected.value_or(0));
-  }
-  // With a block unread, a zero would be a guess.
-  if (!complete) {
-    device.clear_ecc_corrected();
-    if (device.ecc_uncorrected() == 0) device.clear_ecc_uncorrected();
-    device.add_unreadable("ecc_uncorrected: a file in ras/ could not be read");
-  }
-
-  const auto pages = ras.TryRead("gpu_vram_bad_pages").text;
-  if (!pages) return;
-  std::string flags;
-  for (const std::string_view line : Split(Trim(*pages), '\n')) {
-    const std::string_view flag = Trim(Split(line, ':').back());
-    if (!line.empty() && flag != "R" && flag != "P" && flag != "F") return;
-    flags += flag;
-  }
-  device.set_retired_pages(static_cast<uint32_t>(std::ranges::count(flags, 'R')));
-  device.set_page_retirement_pending(Contains(flags, "P"));
-  device.set_page_retirement_failed(Contains(flags, "F"));
+void ReadAmdLoad(const SysDir& card, v1::Device& device) {
+  Record(device, field::kUtilization,
+         card.Number<uint32_t>("gpu_busy_percent").If([](uint32_t busy) { return busy <= 100; }));
+  const auto numbers =
+      card.Dir("hwmon").Numbered("hwmon").If([](const auto& all) { return !all.empty(); });
+  if (!Feeds(device, {&field::kTemperature, &field::kPower, &field::kPowerLimit}, numbers)) return;
+  const SysDir hwmon = card.Dir("hwmon").Dir("hwmon" + std::to_string(numbers->back()));
+  const auto thousandths = [](int32_t n) { return n / 1e3; };
+  const auto millionths = [](uint32_t n) { return n / 1e6; };
+  // The MI300 has no edge sensor, and starts at the junction's.
+  Record(device, field::kTemperature,
+         ReadEither<int32_t>(hwmon, "temp1_input", "temp2_input").Map(thousandths));
+  Record(device, field::kPower,
+         ReadEither<uint32_t>(hwmon, "power1_average", "power1_input").Map(millionths));
+  Record(device, field::kPowerLimit,
+         hwmon.Number<uint32_t>("power1_cap").IfPositive().Map(millionths));
 }
 
 }  // namespace
 
 void ReadAmdCard(const SysDir& card, v1::Device& device) {
-  if (const auto model = AmdModel(card, device)) device.set_model(*model);
-  if (const auto serial = card.Line("serial_number")) device.set_serial(*serial);
-  if (const auto vbios = card.Line("vbios_version")) device.set_vbios_version(*vbios);
-  const std::string id = card.Line("unique_id").value_or("");
+  ReadAmdModel(card, device);
+  Record(device, field::kSerial, card.Line("serial_number"));
+  Record(device, field::kVbiosVersion, card.Line("vbios_version"));
+  const std::string id = card.Line("unique_id").ValueOr("");
   if (device.has_partition() && id.size() == 16 &&
       ParseInteger<uint64_t>(id, 16).value_or(0) != 0) {
     device.set_parent("GPU-" + id);
   }
-  if (const auto compute = card.Line("current_compute_partition")) {
-    const auto memory = card.Line("current_memory_partition");
-    device.set_partition_mode(memory ? *compute + "/" + *memory : *compute);
-  }
+  Record(device, field::kPartitionMode,
+         card.Line("current_compute_partition").Then([&](const std::string& compute) {
+           const auto memory = card.Line("current_memory_partition");
+           return memory.failed() ? memory : Answer(memory ? compute + "/" + *memory : compute);
+         }));
   // These files describe the whole card.
   if (!device.has_partition()) ReadAmdPools(card, device);
 }
 
-void ReadAmdSensors(const SysDir& card, v1::Device& device) {
-  if (IsAsleep(card)) return;
-  const auto busy = card.Number<uint32_t>("gpu_busy_percent");
-  if (busy && *busy <= 100 && !device.has_partition()) device.set_utilization(*busy);
-  if (const auto replays = card.Number("pcie_replay_count")) device.set_pcie_replays(*replays);
-  ReadAmdHwmon(card, device);
-  ReadAmdRas(card.Dir("ras"), device);
+void ReadAmdSensors(const SysDir& card, Needs needs, v1::Device& device) {
+  if (needs.Has(v1::TOPIC_HEALTH)) ReadAmdBadPages(card.Dir("ras"), device);
+  if (IsAsleep(card)) {
+    MarkGaps(device,
+             {&field::kUtilization, &field::kTemperature, &field::kPower, &field::kPowerLimit,
+              &field::kPcieReplays, &field::kEccCorrected, &field::kEccUncorrected},
+             AsleepGap());
+    return;
+  }
+  if (needs.Has(v1::TOPIC_LOAD)) ReadAmdLoad(card, device);
+  if (!needs.Has(v1::TOPIC_HEALTH)) return;
+  Record(device, field::kPcieReplays, card.Number("pcie_replay_count"));
+  ReadAmdErrorCounts(card.Dir("ras"), device);
 }
 
 }  // namespace lsxpu

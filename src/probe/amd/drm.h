@@ -10,6 +10,6 @@ namespace lsxpu {
 void ReadAmdCard(const SysDir& card, v1::Device& device);
 
 // Sensors and error counts. These reads talk to the GPU.
-void ReadAmdSensors(const SysDir& card, v1::Device& device);
+void ReadAmdSensors(const SysDir& card, Needs needs, v1::Device& device);
 
 }  // namespace lsxpu

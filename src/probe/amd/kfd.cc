@@ -46,11 +46,20 @@ struct KfdNode {
   v1::Device device;
 };
 
-std::vector<KfdProperties> ReadKfdList(const SysDir& node, const std::string& name) {
+// Each item that is read has `key`.
+Answer<std::vector<KfdProperties>> ReadKfdList(const SysDir& node, const std::string& name,
+                                               const std::string& key) {
   const SysDir list = node.Dir(name);
+  const auto numbers = list.Numbered();
+  if (numbers.failed()) return numbers.gap();
   std::vector<KfdProperties> items;
-  for (const unsigned number : list.Numbered()) {
-    items.emplace_back(list.Dir(std::to_string(number)).Read("properties"));
+  for (const unsigned number : numbers.ValueOr({})) {
+    const std::string file = std::to_string(number) + "/properties";
+    const auto text = list.Dir(std::to_string(number)).Text("properties");
+    // The device cgroup refuses a link to a GPU that it hides.
+    if (text.gap().error == EPERM || (!text && !text.failed())) continue;
+    if (!text) return text.gap();
+    if (!items.emplace_back(*text).Has(key)) return list.Garbled(file);
   }
   return items;
 }
@@ -80,7 +89,13 @@ void DescribeKfdNode(const KfdProperties& node, v1::Device& device) {
 void ReadKfdMemory(KfdNode& node) {
   constexpr uint64_t kPlaceholderClock = 100;
   v1::Device& device = node.device;
-  for (const KfdProperties& bank : ReadKfdList(node.dir, "mem_banks")) {
+  const auto banks = ReadKfdList(node.dir, "mem_banks", "size_in_bytes");
+  if (!Feeds(device,
+             {&field::kMemorySize, &field::kUsableMemory, &field::kMemoryBusWidth,
+              &field::kMemoryFrequency, &field::kBandwidth},
+             banks))
+    return;
+  for (const KfdProperties& bank : *banks) {
     const bool video_memory = bank["heap_type"] == 1 || bank["heap_type"] == 2;
     if (!video_memory || bank["size_in_bytes"] == 0) continue;
     device.set_memory_size(device.memory_size() + bank["size_in_bytes"]);
@@ -103,11 +118,14 @@ void ReadKfdMemory(KfdNode& node) {
 // compute unit has.
 v1::Device ReadKfdCaches(const SysDir& node) {
   std::map<uint64_t, std::map<uint64_t, unsigned>> sizes_by_level;
-  for (const KfdProperties& cache : ReadKfdList(node, "caches")) {
+  v1::Device caches;
+  const auto listed = ReadKfdList(node, "caches", "size");
+  if (!Feeds(caches, {&field::kL1CacheSize, &field::kL2CacheSize, &field::kL3CacheSize}, listed))
+    return caches;
+  for (const KfdProperties& cache : *listed) {
     const bool data = (cache["type"] & 1U) != 0;
     if (data && cache.Small("size") > 0) ++sizes_by_level[cache["level"]][cache["size"] * 1024];
   }
-  v1::Device caches;
   for (const auto& [level, sizes] : sizes_by_level) {
     const uint64_t size =
         std::ranges::max_element(sizes, {}, [](const auto& entry) { return entry.second; })->first;
@@ -119,13 +137,12 @@ v1::Device ReadKfdCaches(const SysDir& node) {
 }
 
 // A partition puts its number into the function bits, giving an address that does not exist.
-void PlaceKfdNodes(const SysDir& root, const Findings& pci, std::vector<KfdNode>& nodes) {
+void PlaceKfdNodes(const SysDir& root, const PciCards& pci, std::vector<KfdNode>& nodes) {
   std::map<PciAddress, std::vector<KfdNode*>> cards;
   for (KfdNode& node : nodes) {
     PciAddress card = node.address;
-    const bool on_pci = std::ranges::any_of(pci.sightings(), [&](const Sighting& sighting) {
-      return sighting.device().pci_bus_id() == card.ToString();
-    });
+    const bool on_pci =
+        std::ranges::find(pci, card.ToString(), &v1::Device::pci_bus_id) != pci.end();
     if (!on_pci) card.function = 0;
     cards[card].push_back(&node);
   }
@@ -133,12 +150,13 @@ void PlaceKfdNodes(const SysDir& root, const Findings& pci, std::vector<KfdNode>
     // A container may be shown one partition alone.
     const auto mode = PciDir(root, card.ToString()).Line("current_compute_partition");
     const bool split = parts.size() > 1 || parts[0]->address != card ||
-                       (mode && mode->ends_with("PX") && mode != "SPX");
+                       (mode && mode->ends_with("PX") && *mode != "SPX");
     std::set<unsigned> numbers;
     for (const KfdNode* part : parts) numbers.insert(part->address.function);
     for (size_t i = 0; i < parts.size(); ++i) {
       v1::Device& device = parts[i]->device;
       device.set_pci_bus_id(card.ToString());
+      if (!split && mode.failed()) MarkGap(device, field::kPartition, mode.gap());
       if (!split) continue;
       device.set_partition(
           std::to_string(numbers.size() == parts.size() ? parts[i]->address.function : i));
@@ -150,14 +168,27 @@ void PlaceKfdNodes(const SysDir& root, const Findings& pci, std::vector<KfdNode>
   }
 }
 
+void MarkLinksUnreadable(KfdNode& node, const std::vector<KfdNode>& nodes, const Gap& gap,
+                         Findings& findings) {
+  MarkGap(node.device, field::kNumaNode, gap);
+  for (const KfdNode& peer : nodes) {
+    if (peer.number <= node.number) continue;
+    v1::Link& link = *findings.add_links();
+    link.set_from(PlaceOf(node.device));
+    link.set_to(PlaceOf(peer.device));
+    link.set_unreadable(gap.reason);
+  }
+}
+
 void ReadKfdLinks(std::vector<KfdNode>& nodes, const std::vector<unsigned>& cpu_nodes,
                   Findings& findings) {
   constexpr uint64_t kXgmi = 11;
   constexpr uint64_t kNoPeerDma = 0x10;
   for (KfdNode& node : nodes) {
     for (const std::string list : {"io_links", "p2p_links"}) {
-      for (const KfdProperties& entry : ReadKfdList(node.dir, list)) {
-        if (!entry.Has("node_to")) continue;
+      const auto entries = ReadKfdList(node.dir, list, "node_to");
+      if (!entries) MarkLinksUnreadable(node, nodes, entries.gap(), findings);
+      for (const KfdProperties& entry : entries.ValueOr({})) {
         const auto cpu = std::ranges::find(cpu_nodes, entry["node_to"]);
         // KFD makes one node for each NUMA node with CPUs, in their order.
         if (cpu != cpu_nodes.end() && list == "io_links" && cpu_nodes.size() > 1) {
@@ -178,20 +209,20 @@ void ReadKfdLinks(std::vector<KfdNode>& nodes, const std::vector<unsigned>& cpu_
 }
 
 // Returns the first node that is damaged.
-std::optional<unsigned> ReadKfdOnce(const SysDir& root, const Findings& pci, Findings& findings) {
+std::optional<unsigned> ReadKfdOnce(const SysDir& root, const PciCards& pci, Findings& findings) {
   const SysDir all = root.Dir(kKfdTopology).Dir("nodes");
   std::optional<unsigned> damaged;
   std::vector<KfdNode> nodes;
   std::vector<unsigned> cpu_nodes;
-  for (const unsigned number : all.Numbered()) {
+  for (const unsigned number : all.Numbered().Required()) {
     SysDir dir = all.Dir(std::to_string(number));
-    const SysDir::Contents contents = dir.TryRead("properties");
+    const auto contents = dir.Text("properties");
     // The device cgroup leaves a denied GPU listed and fails its reads. ROCm skips it.
-    if (contents.error == EPERM || contents.error == EACCES) {
+    if (contents.gap().error == EPERM || contents.gap().error == EACCES) {
       findings.set_denied(findings.denied() + 1);
       continue;
     }
-    KfdProperties properties(contents.text.value_or(""));
+    KfdProperties properties(contents.ValueOr(""));
     if (!properties.Has("simd_count") ||
         (properties["simd_count"] > 0 && !properties.Has("location_id"))) {
       if (!damaged) damaged = number;
@@ -202,8 +233,8 @@ std::optional<unsigned> ReadKfdOnce(const SysDir& root, const Findings& pci, Fin
       const PciAddress address = {
           static_cast<uint32_t>(properties["domain"]), static_cast<uint8_t>(location >> 8U),
           static_cast<uint8_t>((location >> 3U) & 31U), static_cast<uint8_t>(location & 7U)};
-      nodes.push_back(
-          {number, std::move(dir), std::move(properties), address, DeviceOfVendor(kAmdVendor)});
+      nodes.push_back({number, std::move(dir), std::move(properties), address,
+                       NewDevice(VendorOf(v1::KIND_ROCM))});
       DescribeKfdNode(nodes.back().properties, nodes.back().device);
     }
   }
@@ -219,17 +250,17 @@ std::optional<unsigned> ReadKfdOnce(const SysDir& root, const Findings& pci, Fin
     node.device.MergeFrom(entry->second);
     Sighting& sighting = *findings.add_sightings();
     *sighting.mutable_device() = std::move(node.device);
-    sighting.set_complete(true);
+    sighting.set_offered(true);
   }
-  findings.set_kernel_list(all && !damaged);
+  findings.set_listed_all(all && !damaged);
   return damaged;
 }
 
 }  // namespace
 
-void ReadKfdTopology(const SysDir& root, const Findings& pci, Reporter& reporter) {
+void ReadKfdTopology(const SysDir& root, const PciCards& pci, Reporter& reporter) {
   constexpr int kAttempts = 3;
-  const auto generation = [&] { return root.Dir(kKfdTopology).Read("generation_id"); };
+  const auto generation = [&] { return root.Dir(kKfdTopology).Text("generation_id").ValueOr(""); };
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
     const std::string before = generation();
     Findings findings;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "probe/base/backend.h"
 #include "probe/base/pool.h"
 #include "probe/base/sys_dir.h"
 
@@ -8,8 +9,8 @@ namespace lsxpu {
 inline constexpr const char* kKfdTopology = "sys/class/kfd/kfd/topology";
 
 // Adds the GPU nodes that this process may read, in node order, and the links between them.
-// `pci` tells a partition from a card at a function of its own. Sets `kernel_list` if the
+// `pci` tells a partition from a card at a function of its own. Sets `listed_all` if the
 // topology exists and is sound.
-void ReadKfdTopology(const SysDir& root, const Findings& pci, Reporter& reporter);
+void ReadKfdTopology(const SysDir& root, const PciCards& pci, Reporter& reporter);
 
 }  // namespace lsxpu

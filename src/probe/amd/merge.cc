@@ -1,9 +1,12 @@
 #include "probe/amd/merge.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "model/inventory.h"
+#include "probe/amd/masks.h"
 #include "probe/base/diagnosis.h"
+#include "probe/base/pool.h"
 
 namespace lsxpu {
 namespace {
@@ -18,20 +21,18 @@ Diagnosis DiagnoseCardWithoutNode(const v1::Device& card, const AmdEvidence& evi
     return {v1::STATE_NO_DRIVER, v1::CAUSE_OTHER_KERNEL_DRIVER,
             "the kernel driver " + card.kernel_driver() + " holds it"};
   }
-  if (amd.outcome() == v1::OUTCOME_SKIPPED) {
-    return {v1::STATE_UNKNOWN, v1::CAUSE_NOT_ASKED, "the driver was not asked"};
-  }
-  if (!amd.kernel_list() && IsFailure(amd.outcome())) return DiagnoseFailedProbe("amd", amd);
+  if (amd.outcome() == v1::OUTCOME_SKIPPED) return DiagnoseNotAsked();
+  if (!amd.listed_all() && IsFailure(amd.outcome())) return DiagnoseFailedProbe("amd", amd);
   if (amd.denied() > 0 && (card.has_kernel_driver() || !evidence.live)) {
     return {v1::STATE_DENIED, v1::CAUSE_NOT_GRANTED, "it was not given to this container or job"};
   }
-  if (!amd.kernel_list() && !evidence.live) {
+  if (!amd.listed_all() && !evidence.live) {
     return {v1::STATE_UNKNOWN, v1::CAUSE_NOT_ASKED, "the sysroot has no KFD topology"};
   }
   if (!card.has_kernel_driver()) {
     return {v1::STATE_NO_DRIVER, v1::CAUSE_NO_KERNEL_DRIVER, "amdgpu is not bound to it"};
   }
-  if (!amd.kernel_list()) {
+  if (!amd.listed_all()) {
     return {v1::STATE_NO_DRIVER, v1::CAUSE_NO_KERNEL_DRIVER,
             "this amdgpu has no compute part (KFD)"};
   }
@@ -40,11 +41,24 @@ Diagnosis DiagnoseCardWithoutNode(const v1::Device& card, const AmdEvidence& evi
 
 std::optional<Diagnosis> DiagnoseKfdNode(const v1::Device& gpu, const Findings& amd) {
   // One damaged node would shift the numbers of the others.
-  if (!amd.kernel_list()) return DiagnoseFailedProbe("amd", amd);
+  if (!amd.listed_all()) return DiagnoseFailedProbe("amd", amd);
   if (auto kfd = DiagnoseNode(amd, "/dev/kfd")) return kfd;
   auto render = DiagnoseNode(amd, DeviceNodeOf(gpu));
   if (render && render->cause != v1::CAUSE_NODE_DENIED) render->cause = v1::CAUSE_NOT_GRANTED;
   return render;
+}
+
+std::vector<std::string> UuidsOf(const std::vector<v1::Device*>& gpus) {
+  std::vector<std::string> uuids;
+  for (const v1::Device* gpu : gpus) uuids.push_back(gpu->uuid());
+  return uuids;
+}
+
+void NumberForOpenCl(const std::optional<Mask>& mask, const std::vector<v1::Device*>& visible) {
+  std::vector<size_t> positions(visible.size());
+  std::iota(positions.begin(), positions.end(), 0);
+  if (mask) positions = ApplyHipMask(mask->value, UuidsOf(visible)).visible;
+  for (uint32_t i = 0; i < positions.size(); ++i) visible[positions[i]]->set_opencl_ordinal(i);
 }
 
 // Narrows and reorders `visible`, and marks the others as hidden.
@@ -52,9 +66,7 @@ template <typename ApplyMask>
 void ApplyAmdMask(const std::optional<Mask>& mask, const ApplyMask& apply,
                   std::vector<v1::Device*>& visible, v1::Host& host) {
   if (!mask || visible.empty()) return;
-  std::vector<std::string> uuids;
-  for (const v1::Device* gpu : visible) uuids.push_back(gpu->uuid());
-  MaskResult result = apply(mask->value, uuids);
+  MaskResult result = apply(mask->value, UuidsOf(visible));
   if (mask->value.empty() && mask->variable != "CUDA_VISIBLE_DEVICES") {
     result.complaint = "an empty value hides every GPU, but some ROCm releases read it as unset";
   }
@@ -86,12 +98,17 @@ void AddAmdGpus(const AmdEvidence& evidence, v1::Host& host) {
     if (card != evidence.pci_cards.end()) {
       gpu = *card;
       // PCI gives the kernel's own number; KFD's is only inferred.
-      seen.clear_numa_node();
+      ClearReading(field::kNumaNode, seen);
+      // The probe has had its own look for a name.
+      if (seen.has_model_source()) gpu.clear_model();
     }
     gpu.MergeFrom(seen);
     gpu.MergeFrom(amd.common());
+    gpu.MergeFrom(evidence.libraries.common());
+    if (IsFailure(evidence.libraries.outcome()))
+      MarkGap(gpu, field::kEnvironmentRocm, GapOfProbe("rocm-libraries", evidence.libraries));
     const auto diagnosis =
-        sighting.complete() ? DiagnoseKfdNode(gpu, amd) : DiagnoseCardWithoutNode(gpu, evidence);
+        sighting.offered() ? DiagnoseKfdNode(gpu, amd) : DiagnoseCardWithoutNode(gpu, evidence);
     if (diagnosis) {
       Apply(*diagnosis, gpu);
       continue;
@@ -99,6 +116,10 @@ void AddAmdGpus(const AmdEvidence& evidence, v1::Host& host) {
     gpu.set_state(v1::STATE_USABLE);
     gpu.set_id(static_cast<uint32_t>(visible.size()));
     visible.push_back(&gpu);
+    if (!sighting.complete()) {
+      MarkRest(gpu, {v1::TOPIC_MEMORY, v1::TOPIC_SOFTWARE, v1::TOPIC_LOAD, v1::TOPIC_HEALTH},
+               GapOfProbe("amd", amd));
+    }
   }
   // A probe that was skipped or that hung early has listed none of them.
   for (const v1::Device& card : evidence.pci_cards) {
@@ -115,6 +136,7 @@ void AddAmdGpus(const AmdEvidence& evidence, v1::Host& host) {
               true);
   }
   ApplyAmdMask(evidence.rocr_mask, ApplyRocrMask, visible, host);
+  NumberForOpenCl(evidence.opencl_mask, visible);
   ApplyAmdMask(evidence.hip_mask, ApplyHipMask, visible, host);
   for (uint32_t ordinal = 0; ordinal < visible.size(); ++ordinal)
     visible[ordinal]->set_ordinal(ordinal);

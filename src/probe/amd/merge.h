@@ -13,9 +13,11 @@ namespace lsxpu {
 struct AmdEvidence {
   std::vector<v1::Device> pci_cards;
   Findings amd;
+  Findings libraries;
   // The two layers of masks. HIP's indexes what ROCr's has left.
   std::optional<Mask> rocr_mask;
   std::optional<Mask> hip_mask;
+  std::optional<Mask> opencl_mask;
   std::optional<Mask> gfx_override;
   // The running machine, where a missing driver link or topology is really missing.
   bool live = false;

@@ -6,6 +6,7 @@
 
 #include "model/inventory.h"
 #include "model/printable.h"
+#include "probe/base/pool.h"
 
 namespace lsxpu {
 
@@ -41,7 +42,7 @@ std::optional<Diagnosis> DiagnoseNode(const Findings& findings, const std::strin
 }
 
 Diagnosis DiagnoseFailedProbe(const std::string& name, const Findings& findings) {
-  return {v1::STATE_UNKNOWN, v1::CAUSE_PROBE_FAILED, name + " probe: " + findings.message()};
+  return {v1::STATE_UNKNOWN, v1::CAUSE_PROBE_FAILED, GapOfProbe(name, findings).reason};
 }
 
 void Apply(const Diagnosis& diagnosis, v1::Device& device) {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "probe/base/pool.h"
+#include "probe/base/reporter.h"
 
 namespace lsxpu {
 
@@ -22,6 +22,10 @@ std::optional<Diagnosis> DiagnoseNode(const Findings& findings, const std::strin
 
 // For a device whose state only the named probe could have told.
 Diagnosis DiagnoseFailedProbe(const std::string& name, const Findings& findings);
+
+inline Diagnosis DiagnoseNotAsked() {
+  return {v1::STATE_UNKNOWN, v1::CAUSE_NOT_ASKED, "the driver was not asked"};
+}
 
 void Apply(const Diagnosis& diagnosis, v1::Device& device);
 

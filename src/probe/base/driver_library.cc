@@ -9,6 +9,14 @@
 
 namespace lsxpu {
 
+DriverLibrary::DriverLibrary(void* handle, int missing_function)
+    : handle_(handle), missing_function_(missing_function) {
+  link_map* loaded = nullptr;
+  dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void*>(&loaded));
+  std::error_code ignored;
+  path_ = Printable(std::filesystem::canonical(loaded->l_name, ignored).string());
+}
+
 std::optional<DriverLibrary> DriverLibrary::Load(const std::string& soname,
                                                  const std::optional<std::string>& directory,
                                                  int missing_function, Reporter& reporter) {
@@ -19,12 +27,6 @@ std::optional<DriverLibrary> DriverLibrary::Load(const std::string& soname,
   for (const std::string& candidate : candidates) {
     void* handle = dlopen(candidate.c_str(), RTLD_LAZY | RTLD_LOCAL);
     if (handle == nullptr) continue;
-    link_map* loaded = nullptr;
-    dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void*>(&loaded));
-    // The real name ends in the library's version.
-    std::error_code ignored;
-    reporter.findings().set_library(
-        Printable(std::filesystem::canonical(loaded->l_name, ignored).string()));
     return DriverLibrary(handle, missing_function);
   }
   reporter.Conclude(v1::OUTCOME_UNAVAILABLE, dlerror());

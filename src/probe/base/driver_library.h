@@ -6,19 +6,22 @@
 #include <string>
 #include <type_traits>
 
-#include "probe/base/pool.h"
-#include "probe/nvidia/abi.h"
+#include "probe/base/reporter.h"
+#include "probe/base/symbol.h"
 
 namespace lsxpu {
 
-// One of the NVIDIA driver's libraries. It stays loaded until the probe's process ends.
+// A driver's library. It stays loaded until the probe's process ends.
 class DriverLibrary {
  public:
-  // Looks in `directory` alone if one is given. Tells the reporter the path, or that there is
-  // none. A call of a function that the library lacks returns `missing_function`.
+  // Looks in `directory` alone if one is given. Tells the reporter if there is none. A call of a
+  // function that the library lacks returns `missing_function`.
   static std::optional<DriverLibrary> Load(const std::string& soname,
                                            const std::optional<std::string>& directory,
                                            int missing_function, Reporter& reporter);
+
+  // The real name, which ends in the library's version.
+  const std::string& path() const { return path_; }
 
   template <typename... Parameters>
   int Call(Symbol<int(Parameters...)> symbol, std::type_identity_t<Parameters>... arguments) const {
@@ -27,11 +30,11 @@ class DriverLibrary {
   }
 
  private:
-  DriverLibrary(void* handle, int missing_function)
-      : handle_(handle), missing_function_(missing_function) {}
+  DriverLibrary(void* handle, int missing_function);
 
   void* handle_;
   int missing_function_;
+  std::string path_;
 };
 
 }  // namespace lsxpu

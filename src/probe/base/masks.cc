@@ -7,13 +7,8 @@
 #include "model/strings.h"
 
 namespace lsxpu {
-namespace {
 
-enum class OnRepeat { kHideAll, kEndList, kSkip };
-
-// `resolve` gives the position that an entry names, or nothing if the entry is invalid.
-template <typename Resolve>
-MaskResult WalkMask(std::string_view value, OnRepeat on_repeat, const Resolve& resolve) {
+MaskResult WalkMask(std::string_view value, OnRepeat on_repeat, const ResolveEntry& resolve) {
   MaskResult result;
   if (value.empty()) return result;
   const auto entries = Split(value, ',');
@@ -55,59 +50,12 @@ std::optional<size_t> IndexBelow(std::optional<size_t> index, size_t count) {
   return index && *index < count ? index : std::nullopt;
 }
 
-bool IsCudaUuidEntry(std::string_view entry) {
-  return entry.starts_with("GPU-") || entry.starts_with("MIG-");
-}
-
-}  // namespace
-
 std::optional<Mask> Mask::FromEnvironment(const char* variable) {
   const auto value = GetEnv(variable);
   return value ? std::optional(Mask{variable, *value}) : std::nullopt;
 }
 
 std::string Mask::ToString() const { return variable + "=" + Printable(value); }
-
-MaskResult ApplyCudaMask(std::string_view value, const std::vector<std::string>& uuids,
-                         size_t indexed) {
-  // The first entry decides between indices and UUIDs.
-  const bool by_uuid = IsCudaUuidEntry(value);
-  return WalkMask(value, OnRepeat::kHideAll, [&](std::string_view entry) -> std::optional<size_t> {
-    if (by_uuid) return IsCudaUuidEntry(entry) ? OnlyOne(WithPrefix(uuids, entry)) : std::nullopt;
-    entry = Trim(entry);
-    ConsumePrefix(entry, "+");
-    const std::string_view digits = entry.substr(0, entry.find_first_not_of("0123456789"));
-    return IndexBelow(ParseInteger<size_t>(digits), indexed);
-  });
-}
-
-MaskResult ApplyRocrMask(std::string_view value, const std::vector<std::string>& uuids) {
-  std::vector<std::string> upper_uuids;
-  std::ranges::transform(uuids, std::back_inserter(upper_uuids), Upper);
-  return WalkMask(value, OnRepeat::kEndList, [&](std::string_view raw) -> std::optional<size_t> {
-    const std::string upper = Upper(Trim(raw));
-    std::string_view entry = upper;
-    if (entry.starts_with("GPU-")) {
-      return entry.size() >= 5 ? OnlyOne(WithPrefix(upper_uuids, entry)) : std::nullopt;
-    }
-    // As strtol reads it with base 0.
-    ConsumePrefix(entry, "+");
-    int base = entry.starts_with('0') ? 8 : 10;
-    if (ConsumePrefix(entry, "0X")) base = 16;
-    return IndexBelow(ParseInteger<size_t>(entry, base), uuids.size());
-  });
-}
-
-MaskResult ApplyHipMask(std::string_view value, const std::vector<std::string>& uuids) {
-  return WalkMask(value, OnRepeat::kSkip, [&](std::string_view entry) -> std::optional<size_t> {
-    if (entry.starts_with("GPU-")) {
-      const auto positions = WithPrefix(uuids, entry);
-      return positions.empty() ? std::nullopt : std::optional(positions.front());
-    }
-    const auto index = IndexBelow(ParseInteger<size_t>(entry), uuids.size());
-    return index && std::to_string(*index) == entry ? index : std::nullopt;
-  });
-}
 
 void NoteMask(const Mask& mask, const std::vector<std::string>& left,
               const std::optional<std::string>& complaint, v1::DeviceType kind, v1::Host& host) {

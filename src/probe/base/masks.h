@@ -1,7 +1,8 @@
-// The visibility variables, each read as its runtime reads it.
+// The visibility variables, and what the runtimes have in common in reading them.
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -29,12 +30,17 @@ struct MaskResult {
   std::optional<std::string> complaint;
 };
 
-// Each takes the devices' UUIDs in the runtime's order, with "" for a device that has none.
-// For CUDA only the first `indexed` have a number; MIG slices follow them.
-MaskResult ApplyCudaMask(std::string_view value, const std::vector<std::string>& uuids,
-                         size_t indexed);
-MaskResult ApplyRocrMask(std::string_view value, const std::vector<std::string>& uuids);
-MaskResult ApplyHipMask(std::string_view value, const std::vector<std::string>& uuids);
+enum class OnRepeat { kHideAll, kEndList, kSkip };
+
+// The position that an entry names, or nothing if the entry is invalid.
+using ResolveEntry = std::function<std::optional<size_t>(std::string_view entry)>;
+
+// Reads entries between commas, up to the first that is invalid.
+MaskResult WalkMask(std::string_view value, OnRepeat on_repeat, const ResolveEntry& resolve);
+
+std::vector<size_t> WithPrefix(const std::vector<std::string>& uuids, std::string_view prefix);
+std::optional<size_t> OnlyOne(const std::vector<size_t>& positions);
+std::optional<size_t> IndexBelow(std::optional<size_t> index, size_t count);
 
 // Records on the host what the mask leaves, and the complaint about it if there is one.
 void NoteMask(const Mask& mask, const std::vector<std::string>& left,

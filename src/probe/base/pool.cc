@@ -1,198 +1,193 @@
 #include "probe/base/pool.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <poll.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
+#include <sys/signalfd.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <array>
-#include <csignal>
 #include <cstring>
-#include <exception>
-#include <thread>
-#include <vector>
+#include <map>
+#include <system_error>
 
-#include "model/printable.h"
+#include "model/vendors.h"
 
 namespace lsxpu {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-using FrameSize = uint32_t;
+using Clock = ChildProcess::Clock;
+using std::chrono::milliseconds;
 
-constexpr int kChildPipe = 3;
+// Holds back the signals that would end this process, so that it can reap its children first.
+class HeldSignals {
+ public:
+  HeldSignals() {
+    sigset_t held;
+    sigemptyset(&held);
+    sigprocmask(SIG_BLOCK, nullptr, &inherited_);
+    for (const int signal : {SIGHUP, SIGINT, SIGTERM}) {
+      struct sigaction action = {};
+      sigaction(signal, nullptr, &action);
+      if (action.sa_handler != SIG_IGN && sigismember(&inherited_, signal) == 0)
+        sigaddset(&held, signal);
+    }
+    fd_ = FileDescriptor(signalfd(-1, &held, SFD_CLOEXEC));
+    if (fd_) sigprocmask(SIG_BLOCK, &held, nullptr);
+  }
+  HeldSignals(const HeldSignals&) = delete;
+  HeldSignals& operator=(const HeldSignals&) = delete;
+  ~HeldSignals() { sigprocmask(SIG_SETMASK, &inherited_, nullptr); }
 
-void SetOutcome(Findings& findings, v1::Outcome outcome, const std::string& message) {
-  findings.set_outcome(outcome);
-  findings.set_message(Printable(message));
+  // Readable while one is pending.
+  int fd() const { return fd_.get(); }
+
+ private:
+  sigset_t inherited_ = {};
+  FileDescriptor fd_;
+};
+
+std::string DescribeDeath(std::optional<int> status) {
+  if (status && WIFSIGNALED(*status)) return fmt::format("died: {}", strsignal(WTERMSIG(*status)));
+  return status ? fmt::format("exited with status {}", WEXITSTATUS(*status))
+                : "ended without an answer";
 }
 
-// Leaves the child only its pipe. One that is stuck in the kernel would otherwise hold the
-// user's pipeline open for ever.
-void DetachChild(int pipe, pid_t parent) {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (getppid() != parent) _exit(1);
-  const rlimit no_core_dump = {};
-  setrlimit(RLIMIT_CORE, &no_core_dump);
-  dup2(pipe, kChildPipe);
-  // A helper that the driver starts must not keep the pipe either.
-  fcntl(kChildPipe, F_SETFD, FD_CLOEXEC);
-  const int null = open("/dev/null", O_RDWR);
-  for (int fd = 0; fd < kChildPipe; ++fd) {
-    if (dup2(null, fd) < 0) close(fd);
+void KeepLatestSightings(Findings& findings) {
+  std::map<std::pair<bool, uint32_t>, Sighting> latest;
+  uint32_t position = 0;
+  for (Sighting& sighting : *findings.mutable_sightings()) {
+    const std::pair key(sighting.has_number(),
+                        sighting.has_number() ? sighting.number() : position++);
+    latest[key] = std::move(sighting);
   }
-  closefrom(kChildPipe + 1);
-}
-
-[[noreturn]] void RunChild(const ProbePool::Probe& probe) {
-  Reporter reporter(kChildPipe);
-  try {
-    probe(reporter);
-  } catch (const std::exception& error) {
-    reporter.Conclude(v1::OUTCOME_FAILED, error.what());
-  }
-  reporter.Conclude(v1::OUTCOME_OK, "");
-  reporter.findings().set_finished(true);
-  reporter.Publish();
-  // A driver's exit handlers can take as long as its start.
-  _exit(0);
-}
-
-// The child's wait status, if it is gone by `limit`.
-std::optional<int> WaitUntil(pid_t& pid, Clock::time_point limit) {
-  while (pid > 0) {
-    int status = 0;
-    const pid_t gone = waitpid(pid, &status, WNOHANG);
-    if (gone != 0) pid = -1;
-    if (gone > 0) return status;
-    if (gone < 0 || Clock::now() >= limit) break;
-    std::this_thread::sleep_for(std::chrono::microseconds(200));
-  }
-  return std::nullopt;
+  findings.clear_sightings();
+  for (auto& [key, sighting] : latest) *findings.add_sightings() = std::move(sighting);
 }
 
 }  // namespace
 
-void Reporter::Publish() const {
-  std::string frame(sizeof(FrameSize), '\0');
-  frame += findings_.SerializeAsString();
-  const auto size = static_cast<FrameSize>(frame.size() - sizeof(FrameSize));
-  std::memcpy(frame.data(), &size, sizeof size);
-  WriteAll(pipe_, frame);
-}
-
-void Reporter::Conclude(v1::Outcome outcome, const std::string& message) {
-  if (findings_.outcome() == v1::OUTCOME_UNSPECIFIED) SetOutcome(findings_, outcome, message);
-}
-
-ProbePool::ProbePool(std::chrono::milliseconds timeout)
-    : timeout_(timeout), deadline_(Clock::now() + timeout) {}
-
-ProbePool::~ProbePool() {
-  for (const Child& child : children_) {
-    if (child.pipe) kill(child.pid, SIGKILL);
+void Probe::Start(const Body& body) {
+  if (std::exchange(started_, true)) return;
+  const auto run = [&](int pipe) {
+    Reporter reporter(pipe);
+    try {
+      body(pool_.open_root_(), reporter);
+    } catch (const std::exception& error) {
+      reporter.Conclude(v1::OUTCOME_FAILED, error.what());
+    }
+    reporter.Conclude(v1::OUTCOME_OK, "");
+    reporter.findings().set_finished(true);
+    reporter.Publish();
+  };
+  try {
+    child_.emplace(run);
+    running_ = true;
+  } catch (const std::system_error& error) {
+    End(v1::OUTCOME_FAILED, error.what());
   }
 }
 
-ProbePool::Child* ProbePool::Find(const std::string& name) {
-  for (Child& child : children_) {
-    if (child.name == name) return &child;
-  }
-  return nullptr;
+void Probe::End(v1::Outcome outcome, const std::string& message) {
+  running_ = false;
+  findings_.set_outcome(outcome);
+  findings_.set_message(message);
 }
 
-std::optional<pid_t> ProbePool::Start(const std::string& name, const Probe& probe) {
-  if (Find(name) != nullptr) return std::nullopt;
-  Child& child = children_.emplace_back();
-  child.name = name;
-  std::array<int, 2> ends = {-1, -1};
-  const pid_t parent = getpid();
-  if (pipe2(ends.data(), O_CLOEXEC) == 0) child.pid = fork();
-  FileDescriptor reading(ends[0]);
-  const FileDescriptor writing(ends[1]);
-  if (child.pid == 0) {
-    DetachChild(writing.get(), parent);
-    RunChild(probe);
-  }
-  if (child.pid < 0) {
-    SetOutcome(child.findings, v1::OUTCOME_FAILED, "cannot start a process: " + ErrnoText());
-    return std::nullopt;
-  }
-  child.pipe = std::move(reading);
-  return child.pid;
-}
-
-// The pipe closed before the probe had finished.
-void ProbePool::Bury(Child& child) {
-  child.pipe = FileDescriptor();
-  const auto status = WaitUntil(child.pid, Clock::now() + std::chrono::milliseconds(50));
-  std::string how = "ended without an answer";
-  if (status && WIFSIGNALED(*status)) how = fmt::format("died: {}", strsignal(WTERMSIG(*status)));
-  if (status && WIFEXITED(*status))
-    how = fmt::format("exited with status {}", WEXITSTATUS(*status));
-  SetOutcome(child.findings, v1::OUTCOME_CRASHED, "its process " + how);
-}
-
-void ProbePool::Receive(Child& child) {
-  std::array<char, 16384> buffer;  // NOLINT(*-member-init): read() fills it.
-  const ssize_t count = read(child.pipe.get(), buffer.data(), buffer.size());
+void Probe::Receive() {
+  std::array<char, 65536> buffer;  // NOLINT(*-member-init): read() fills it.
+  const ssize_t count = read(child_->pipe(), buffer.data(), buffer.size());
   if (count < 0 && errno == EINTR) return;
   if (count <= 0) {
-    Bury(child);
+    End(v1::OUTCOME_CRASHED,
+        "its process " + DescribeDeath(child_->Reap(Clock::now() + milliseconds(50))));
     return;
   }
-  child.received.append(buffer.data(), static_cast<size_t>(count));
-  for (FrameSize size = 0; child.received.size() >= sizeof size;) {
-    std::memcpy(&size, child.received.data(), sizeof size);
-    if (child.received.size() - sizeof size < size) break;
-    Findings latest;
-    if (latest.ParseFromString(child.received.substr(sizeof size, size))) {
-      child.findings = std::move(latest);
+  received_.append(buffer.data(), static_cast<size_t>(count));
+  for (Reporter::PartSize size = 0; running_ && received_.size() >= sizeof size;) {
+    std::memcpy(&size, received_.data(), sizeof size);
+    if (received_.size() - sizeof size < size) break;
+    if (!findings_.MergeFromString(received_.substr(sizeof size, size))) {
+      End(v1::OUTCOME_FAILED, "its answer is damaged");
     }
-    child.received.erase(0, sizeof size + size);
+    received_.erase(0, sizeof size + size);
   }
-  if (child.findings.finished()) child.pipe = FileDescriptor();
+  if (findings_.finished()) running_ = false;
 }
 
-// Serves every child, so that none stalls on a full pipe. False once the deadline has passed and
-// nothing is left to read.
-bool ProbePool::Poll() {
-  using std::chrono::milliseconds;
-  std::vector<pollfd> pipes;
-  for (const Child& child : children_) pipes.push_back({child.pipe.get(), POLLIN, 0});
-  const auto left = std::chrono::ceil<milliseconds>(deadline_ - Clock::now());
-  const int ready =
-      poll(pipes.data(), pipes.size(), static_cast<int>(std::max(left, milliseconds(0)).count()));
-  for (size_t i = 0; i < pipes.size(); ++i) {
-    if (pipes[i].revents != 0) Receive(children_[i]);
+Findings Probe::Wait(Role role, v1::Host& host) {
+  if (!started_) End(v1::OUTCOME_SKIPPED, "");
+  if (running_) pool_.ServeUntilEnded(*this);
+  if (running_) {
+    child_->Kill();
+    End(v1::OUTCOME_TIMED_OUT,
+        fmt::format("no answer within {} s", static_cast<double>(pool_.timeout_.count()) / 1e3));
   }
-  return left > milliseconds(0) || (ready > 0 && left > milliseconds(-100));
+  KeepLatestSightings(findings_);
+
+  v1::ProbeReport& report = *host.add_probes();
+  report.set_probe(name_);
+  report.set_outcome(findings_.outcome());
+  if (!findings_.message().empty()) report.set_message(findings_.message());
+  for (int type = 1; type <= v1::DeviceType_MAX; ++type) {
+    if (kinds_.Meets(KindsOfType(type))) report.add_kinds(static_cast<v1::DeviceType>(type));
+  }
+  const bool cut_off_late = findings_.listed_all() && findings_.outcome() != v1::OUTCOME_OK;
+  if (role == Role::kLists && !cut_off_late) report.set_lists_devices(true);
+  return std::move(findings_);
 }
 
-Findings ProbePool::Wait(const std::string& name) {
-  Child* child = Find(name);
-  if (child == nullptr) {
-    Findings skipped;
-    skipped.set_outcome(v1::OUTCOME_SKIPPED);
-    return skipped;
-  }
-  while (child->pipe && Poll()) {
-  }
-  if (child->pipe) {
-    kill(child->pid, SIGKILL);
-    child->pipe = FileDescriptor();
-    SetOutcome(child->findings, v1::OUTCOME_TIMED_OUT,
-               fmt::format("no answer within {} s", static_cast<double>(timeout_.count()) / 1e3));
-  }
-  return child->findings;
+// An ignored SIGCHLD would have the kernel reap the children, and give their pids to others.
+ProbePool::ProbePool(milliseconds timeout, std::function<SysDir()> open_root)
+    : timeout_(timeout), deadline_(Clock::now() + timeout), open_root_(std::move(open_root)) {
+  const struct sigaction by_default = {};
+  sigaction(SIGCHLD, &by_default, &inherited_sigchld_);
 }
 
-void ProbePool::Reap() {
-  using std::chrono::milliseconds;
-  const auto limit = std::min(Clock::now() + milliseconds(2000), deadline_ + milliseconds(200));
-  for (Child& child : children_) WaitUntil(child.pid, limit);
+ProbePool::~ProbePool() {
+  EndChildren();
+  // This also discards a SIGCHLD that is blocked and pending.
+  sigaction(SIGCHLD, &inherited_sigchld_, nullptr);
+}
+
+void ProbePool::EndChildren() {
+  // The kernel can take a second to release what a GPU driver's process held.
+  const auto limit = std::min(Clock::now() + milliseconds(2000),
+                              std::max(deadline_, Clock::now()) + milliseconds(200));
+  for (const Probe& probe : probes_) {
+    if (probe.child_) probe.child_->Kill();
+  }
+  for (Probe& probe : probes_) {
+    if (probe.child_) probe.child_->Reap(limit);
+  }
+}
+
+// Serves every child, so that none stalls on a full pipe. Past the deadline it still takes what
+// has already been sent.
+void ProbePool::ServeUntilEnded(const Probe& awaited) {
+  const HeldSignals signals;
+  while (awaited.running_) {
+    std::vector<pollfd> sources = {{signals.fd(), POLLIN, 0}};
+    for (const Probe& probe : probes_)
+      sources.push_back({probe.running_ ? probe.child_->pipe() : -1, POLLIN, 0});
+    const auto left = std::chrono::ceil<milliseconds>(deadline_ - Clock::now());
+    const int ready =
+        poll(sources.data(), sources.size(), static_cast<int>(std::max<int64_t>(left.count(), 0)));
+    auto source = sources.begin();
+    if (source->revents != 0) {
+      deadline_ = Clock::now();
+      EndChildren();
+      return;
+    }
+    for (Probe& probe : probes_) {
+      if ((++source)->revents != 0) probe.Receive();
+    }
+    if (left <= milliseconds(ready > 0 ? -100 : 0)) return;
+  }
+}
+
+Gap GapOfProbe(const std::string& name, const Findings& findings) {
+  return {Known::kFailed, name + " probe: " + findings.message()};
 }
 
 }  // namespace lsxpu

@@ -3,74 +3,87 @@
 // happen to the process that answers the user.
 #pragma once
 
-#include <sys/types.h>
-
 #include <chrono>
-#include <deque>
+#include <csignal>
 #include <functional>
+#include <list>
 #include <optional>
 #include <string>
 
-#include "lsxpu/internal/probe.pb.h"
-#include "model/file_descriptor.h"
+#include "model/needs.h"
+#include "probe/base/child_process.h"
+#include "probe/base/reporter.h"
+#include "probe/base/sys_dir.h"
 
 namespace lsxpu {
 
-using internal::Findings;
-using internal::Sighting;
+class ProbePool;
 
-// A probe's way to its parent.
-class Reporter {
+// A back end's handle on one probe.
+class Probe {
  public:
-  explicit Reporter(int pipe) : pipe_(pipe) {}
+  using Body = std::function<void(const SysDir& root, Reporter&)>;
 
-  Findings& findings() { return findings_; }
-  // Sends the findings so far, which then outlive a later hang or crash.
-  void Publish() const;
-  // Records how the probe ends. The first such call counts, and the probe may go on after it.
-  void Conclude(v1::Outcome outcome, const std::string& message);
+  // Whether devices may be missing from the list if the probe fails before `listed_all`.
+  enum class Role { kLists, kDescribes };
+
+  Probe(ProbePool& pool, std::string name, Kinds kinds)
+      : pool_(pool), name_(std::move(name)), kinds_(kinds) {}
+
+  // Does nothing the second time.
+  void Start(const Body& body);
+  bool started() const { return started_; }
+  std::optional<pid_t> pid() const { return child_ ? child_->pid() : std::nullopt; }
+
+  // Waits until the probe ends or the deadline passes, and records on the host how it ended. One
+  // that was never started is "skipped".
+  Findings Wait(Role role, v1::Host& host);
 
  private:
-  int pipe_;
+  friend class ProbePool;
+
+  void Receive();
+  void End(v1::Outcome outcome, const std::string& message);
+
+  ProbePool& pool_;
+  std::string name_;
+  Kinds kinds_;
+  std::optional<ChildProcess> child_;
+  bool started_ = false;
+  bool running_ = false;
+  std::string received_;
   Findings findings_;
 };
 
 // Probes that run side by side against one deadline.
 class ProbePool {
  public:
-  using Probe = std::function<void(Reporter&)>;
-
-  explicit ProbePool(std::chrono::milliseconds timeout);
+  // A child has closed its parent's descriptors, so it calls `open_root` anew.
+  ProbePool(std::chrono::milliseconds timeout, std::function<SysDir()> open_root);
   ProbePool(const ProbePool&) = delete;
   ProbePool& operator=(const ProbePool&) = delete;
-  // Kills what still runs, and waits for nothing.
+  // Leaves no child and no pending SIGCHLD, unless a driver keeps a child from dying.
   ~ProbePool();
 
-  // Returns the new process. There is none if a probe of that name has been started before.
-  std::optional<pid_t> Start(const std::string& name, const Probe& probe);
-  // Waits until the probe ends or the deadline passes. One that was never started is "skipped".
-  Findings Wait(const std::string& name);
-  // Gives the children a moment to be gone, so that a command that replaces this process does not
-  // inherit them.
-  void Reap();
+  // `kinds` are those that the probe speaks of.
+  Probe& Add(std::string name, Kinds kinds) {
+    return probes_.emplace_back(*this, std::move(name), kinds);
+  }
 
  private:
-  struct Child {
-    std::string name;
-    pid_t pid = -1;
-    FileDescriptor pipe;
-    std::string received;
-    Findings findings;
-  };
+  friend class Probe;
 
-  Child* Find(const std::string& name);
-  bool Poll();
-  static void Receive(Child& child);
-  static void Bury(Child& child);
+  void ServeUntilEnded(const Probe& awaited);
+  void EndChildren();
 
   std::chrono::milliseconds timeout_;
-  std::chrono::steady_clock::time_point deadline_;
-  std::deque<Child> children_;
+  ChildProcess::Clock::time_point deadline_;
+  std::function<SysDir()> open_root_;
+  struct sigaction inherited_sigchld_ = {};
+  std::list<Probe> probes_;
 };
+
+// The gap of all that a probe which failed or was cut off has left out.
+Gap GapOfProbe(const std::string& name, const Findings& findings);
 
 }  // namespace lsxpu

@@ -8,6 +8,7 @@
 #include <array>
 #include <climits>
 #include <cstdlib>
+#include <filesystem>
 #include <memory>
 
 #include "model/error.h"
@@ -20,22 +21,6 @@ std::optional<std::string> Canonical(const std::string& path) {
   std::array<char, PATH_MAX> buffer{};
   if (realpath(path.c_str(), buffer.data()) == nullptr) return std::nullopt;
   return buffer.data();
-}
-
-// Stops once it has more than `limit` bytes.
-SysDir::Contents ReadRegularFile(const FileDescriptor& file, size_t limit) {
-  struct stat status = {};
-  if (!file || fstat(file.get(), &status) != 0) return {.error = errno};
-  if (!S_ISREG(status.st_mode)) return {.error = EINVAL};
-  std::string text;
-  std::array<char, 16384> buffer;  // NOLINT(*-member-init): read() fills it.
-  while (text.size() <= limit) {
-    const ssize_t count = read(file.get(), buffer.data(), buffer.size());
-    if (count < 0) return {.error = errno};
-    if (count == 0) break;
-    text.append(buffer.data(), static_cast<size_t>(count));
-  }
-  return {.text = std::move(text)};
 }
 
 SysDir::Entry::Type EntryType(int directory, const dirent& entry) {
@@ -84,7 +69,7 @@ std::optional<std::string> SysDir::RealPath(const std::string& name) const {
 
 FileDescriptor SysDir::Open(const std::string& name, int flags, std::string* real_path) const {
   if (!fd_) {
-    errno = ENOENT;
+    errno = error_;
     return FileDescriptor();
   }
   // Without O_NONBLOCK, opening a FIFO waits for a writer.
@@ -106,10 +91,36 @@ SysDir SysDir::Dir(const std::string& name) const {
   SysDir directory;
   directory.root_ = root_;
   directory.fd_ = Open(name, O_PATH | O_DIRECTORY, &directory.path_);
+  directory.error_ = errno;
+  if (!directory) directory.path_ = path_ + "/" + name;
   return directory;
 }
 
+SysDir SysDir::DirAt(const std::string& path) const {
+  return path.empty() ? SysDir() : Dir("." + std::filesystem::absolute(path).string());
+}
+
 bool SysDir::Exists(const std::string& name) const { return static_cast<bool>(Open(name, O_PATH)); }
+
+bool SysDir::MayExist(const std::string& name) const { return Exists(name) || errno != ENOENT; }
+
+std::string SysDir::Shown(const std::string& name) const {
+  const std::string path = path_.substr(root_ == "/" ? 0 : root_.size()) + "/" + name;
+  return std::filesystem::path(path).lexically_normal();
+}
+
+Gap SysDir::GapOf(const std::string& name, int error) const {
+  // The last three are how drivers refuse a reading that the hardware lacks.
+  const bool lacking =
+      error == ENOENT || error == EOPNOTSUPP || error == ENODATA || error == EINVAL;
+  if (lacking) return {.error = error};
+  const std::string why = error == ENXIO ? "it is not a regular file" : ErrnoText(error);
+  return {Known::kFailed, "cannot read " + Shown(name) + ": " + why, error};
+}
+
+Gap SysDir::Garbled(const std::string& name) const {
+  return {Known::kFailed, "cannot understand " + Shown(name)};
+}
 
 std::optional<std::string> SysDir::Resolve(const std::string& name) const {
   const auto real = fd_ ? RealPath(name) : std::nullopt;
@@ -127,60 +138,70 @@ bool SysDir::LeadsOutside(const std::string& name) const {
   return fd_ && !RealPath(name) && errno == EXDEV;
 }
 
-std::vector<SysDir::Entry> SysDir::Entries() const {
+Answer<std::vector<SysDir::Entry>> SysDir::Entries() const {
+  if (!fd_) return GapOf("", error_);
   std::vector<Entry> entries;
   const int fd = openat(fd_.get(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   const std::unique_ptr<DIR, int (*)(DIR*)> stream(fd < 0 ? nullptr : fdopendir(fd), closedir);
-  if (!stream) return entries;
+  if (!stream) return GapOf("", errno);
+  errno = 0;
   while (const dirent* entry = readdir(stream.get())) {
     const std::string_view name = entry->d_name;
     if (name != "." && name != "..") entries.push_back({std::string(name), EntryType(fd, *entry)});
   }
+  if (errno != 0) return GapOf("", errno);
   std::ranges::sort(entries, {}, &Entry::name);
   return entries;
 }
 
-std::vector<unsigned> SysDir::Numbered(std::string_view prefix) const {
-  std::vector<unsigned> numbers;
-  for (const Entry& entry : Entries()) {
-    std::string_view name = entry.name;
-    if (!ConsumePrefix(name, prefix)) continue;
-    if (const auto number = ParseInteger<unsigned>(name)) numbers.push_back(*number);
+Answer<std::vector<unsigned>> SysDir::Numbered(std::string_view prefix) const {
+  return Entries().Map([&](const std::vector<Entry>& entries) {
+    std::vector<unsigned> numbers;
+    for (const Entry& entry : entries) {
+      std::string_view name = entry.name;
+      if (!ConsumePrefix(name, prefix)) continue;
+      if (const auto number = ParseInteger<unsigned>(name)) numbers.push_back(*number);
+    }
+    std::ranges::sort(numbers);
+    return numbers;
+  });
+}
+
+Answer<std::string> SysDir::Start(const std::string& name, size_t size) const {
+  const FileDescriptor file = Open(name, O_RDONLY);
+  struct stat status = {};
+  if (!file || fstat(file.get(), &status) != 0) return GapOf(name, errno);
+  if (!S_ISREG(status.st_mode)) return GapOf(name, ENXIO);
+
+  std::string text;
+  std::array<char, 16384> buffer;  // NOLINT(*-member-init): read() fills it.
+  while (text.size() < size) {
+    const ssize_t count = read(file.get(), buffer.data(), buffer.size());
+    if (count < 0) return GapOf(name, errno);
+    if (count == 0) break;
+    text.append(buffer.data(), static_cast<size_t>(count));
   }
-  std::ranges::sort(numbers);
-  return numbers;
+  return text;
 }
 
-SysDir::Contents SysDir::TryRead(const std::string& name, size_t limit) const {
-  Contents contents = ReadRegularFile(Open(name, O_RDONLY), limit);
-  if (!contents.text) return contents;
-  if (contents.text->size() > limit) return {.error = EFBIG};
-  // Some archivers pad a sysfs file to the 4096 bytes that it claims to have.
-  contents.text->erase(contents.text->find_last_not_of('\0') + 1);
-  return contents;
+Answer<std::string> SysDir::Text(const std::string& name, size_t limit) const {
+  return Start(name, limit + 1).Then([&](const std::string& text) -> Answer<std::string> {
+    if (text.size() > limit) return GapOf(name, EFBIG);
+    // Some archivers pad a sysfs file to the 4096 bytes that it claims to have.
+    return text.substr(0, text.find_last_not_of('\0') + 1);
+  });
 }
 
-std::optional<std::string> SysDir::ReadStart(const std::string& name, size_t size) const {
-  return ReadRegularFile(Open(name, O_RDONLY), size).text;
-}
-
-std::optional<std::string> SysDir::Line(const std::string& name) const {
+Answer<std::string> SysDir::Line(const std::string& name) const {
   constexpr size_t kLongest = 256;
-  const std::string text = Read(name);
-  const std::string_view value = Trim(text);
-  if (value.empty() || value.size() > kLongest) return std::nullopt;
-  return CleanName(value);
+  const auto clean = [](std::string_view text) {
+    return text.size() <= kLongest ? std::optional(CleanName(text)) : std::nullopt;
+  };
+  return Parsed(name, clean).If([](const std::string& line) { return !line.empty(); });
 }
 
-std::optional<CpuSet> SysDir::CpuList(const std::string& name) const {
-  const Contents contents = TryRead(name);
-  return contents.text ? ParseCpuList(Trim(*contents.text)) : std::nullopt;
-}
-
-std::optional<CpuSet> SysDir::Cpus(const std::string& list_name,
-                                   const std::string& mask_name) const {
-  const auto cpus = CpuList(list_name);
-  return cpus ? cpus : ParseCpuMask(Trim(Read(mask_name)));
+Answer<CpuSet> SysDir::Cpus(const std::string& list_name, const std::string& mask_name) const {
+  return Parsed(list_name, ParseCpuList).OrElse([&] { return Parsed(mask_name, ParseCpuMask); });
 }
 
 std::optional<std::string_view> FindValue(std::string_view text, std::string_view key,

@@ -11,22 +11,16 @@
 #include "model/cpu_list.h"
 #include "model/file_descriptor.h"
 #include "model/strings.h"
+#include "probe/base/answer.h"
 
 namespace lsxpu {
 
 // A directory of the running machine or of a sysroot. Only regular files of bounded size are read,
-// and in a sysroot no link leads out. A directory that could not be opened holds nothing.
+// and in a sysroot no link leads out. What is missing is "not supported", and what is
+// denied or garbled has "failed"; so has everything in a directory that could not be opened.
 class SysDir {
  public:
   static constexpr size_t kDefaultLimit = size_t{1} << 20U;
-
-  struct Contents {
-    std::optional<std::string> text;
-    // The errno that says why there is no text.
-    int error = 0;
-
-    bool missing() const { return error == ENOENT; }
-  };
 
   static SysDir Live();
   // Throws Error unless `path` is a directory that holds proc/ or sys/.
@@ -38,7 +32,11 @@ class SysDir {
   const std::string& path() const { return path_; }
 
   SysDir Dir(const std::string& name) const;
+  // For a root: a path as the environment gives it.
+  SysDir DirAt(const std::string& path) const;
   bool Exists(const std::string& name) const;
+  // Also true where it may not be looked for.
+  bool MayExist(const std::string& name) const;
   // The path that `name` has on its own machine once links are followed.
   std::optional<std::string> Resolve(const std::string& name) const;
   // The last component of a link's target, which need not exist.
@@ -52,32 +50,46 @@ class SysDir {
     Type type;
   };
   // Sorted by name.
-  std::vector<Entry> Entries() const;
+  Answer<std::vector<Entry>> Entries() const;
   // The numbers of the entries named like "cpu12", ascending.
-  std::vector<unsigned> Numbered(std::string_view prefix = "") const;
+  Answer<std::vector<unsigned>> Numbered(std::string_view prefix = "") const;
 
-  Contents TryRead(const std::string& name, size_t limit = kDefaultLimit) const;
+  Answer<std::string> Text(const std::string& name, size_t limit = kDefaultLimit) const;
   // The first `size` bytes of a file of any length.
-  std::optional<std::string> ReadStart(const std::string& name, size_t size) const;
-  // Empty if the file cannot be read.
-  std::string Read(const std::string& name) const { return TryRead(name).text.value_or(""); }
+  Answer<std::string> Start(const std::string& name, size_t size) const;
   // A short, non-empty value, cleaned for the record.
-  std::optional<std::string> Line(const std::string& name) const;
-  std::optional<CpuSet> CpuList(const std::string& name) const;
-  // From whichever of a list file and a mask file can be read.
-  std::optional<CpuSet> Cpus(const std::string& list_name, const std::string& mask_name) const;
+  Answer<std::string> Line(const std::string& name) const;
 
-  template <typename T = uint64_t>
-  std::optional<T> Number(const std::string& name) const {
-    return ParseInteger<T>(Trim(Read(name)));
+  // `parse` takes the trimmed text, and gives nothing if it is garbled.
+  template <typename Parse>
+  auto Parsed(const std::string& name, const Parse& parse) const {
+    using Result = Answer<typename std::invoke_result_t<Parse, std::string_view>::value_type>;
+    return Text(name).Then([&](const std::string& text) {
+      auto value = parse(Trim(text));
+      return value ? Result(std::move(*value)) : Result(Garbled(name));
+    });
   }
 
+  template <typename T = uint64_t>
+  Answer<T> Number(const std::string& name) const {
+    return Parsed(name, [](std::string_view text) { return ParseInteger<T>(text); });
+  }
+
+  // From whichever of a list file and a mask file can be read.
+  Answer<CpuSet> Cpus(const std::string& list_name, const std::string& mask_name) const;
+
+  Gap Garbled(const std::string& name) const;
+
  private:
+  std::string Shown(const std::string& name) const;
+  Gap GapOf(const std::string& name, int error) const;
   FileDescriptor Open(const std::string& name, int flags, std::string* real_path = nullptr) const;
   std::optional<std::string> RealPath(const std::string& name) const;
   bool IsInside(const std::string& real_path) const;
 
   FileDescriptor fd_;
+  // The errno, if there is no descriptor.
+  int error_ = ENOENT;
   std::string path_;
   // Empty on the running machine.
   std::string root_;

@@ -1,6 +1,7 @@
 #include "probe/cpu/cgroup.h"
 
 #include <algorithm>
+#include <array>
 #include <vector>
 
 #include "model/printable.h"
@@ -20,6 +21,8 @@ struct CgroupMount {
 struct Ancestry {
   std::vector<std::string> directories;
   bool unified = false;
+  // The process is in a cgroup that no mount shows.
+  bool out_of_sight = false;
 };
 
 bool ListHas(std::string_view list, std::string_view word) {
@@ -51,9 +54,33 @@ class CgroupReader {
     }
   }
 
-  CgroupLimit<CpuSet> Cpuset() const {
-    auto limit = Start<CpuSet>();
+  CgroupLimits ReadAll() {
+    CgroupLimits limits = {Cpuset(), CpuQuota(), Memory()};
+    const auto cpu = LevelsToRoot(Locate("cpu"));
+    const auto memory = LevelsToRoot(Locate("memory"));
+    if (cpu && memory && !damage_) limits.levels = std::max(*cpu, *memory);
+    limits.damage = damage_;
+    return limits;
+  }
+
+ private:
+  // Inside a container the top of the tree is an ordinary cgroup, which has other files.
+  std::optional<uint32_t> LevelsToRoot(const Ancestry& ancestry) const {
+    if (ancestry.directories.empty()) return std::nullopt;
+    const SysDir top = root_.Dir("." + ancestry.directories.back());
+    const auto lacks = [&](const char* name) { return !top.MayExist(name); };
+    const bool real =
+        ancestry.unified
+            ? top.Exists("cgroup.controllers") &&
+                  std::ranges::all_of(std::array{"cgroup.events", "cpu.max", "memory.max"}, lacks)
+            : top.Exists("release_agent");
+    return real ? std::optional(ancestry.directories.size()) : std::nullopt;
+  }
+
+  // The affinity already allows for a cpuset that is out of sight.
+  CgroupLimit<CpuSet> Cpuset() {
     const Ancestry ancestry = Locate("cpuset");
+    CgroupLimit<CpuSet> limit = {.gap = tables_gap_};
     // The innermost set already allows for the ancestors: in version 1 it must lie within theirs.
     for (const std::string& directory : ancestry.directories) {
       for (const char* name :
@@ -68,9 +95,9 @@ class CgroupReader {
     return limit;
   }
 
-  CgroupLimit<double> CpuQuota() const {
-    auto limit = Start<double>();
+  CgroupLimit<double> CpuQuota() {
     const Ancestry ancestry = Locate("cpu");
+    auto limit = Start<double>(ancestry);
     for (const std::string& directory : ancestry.directories) {
       const std::string file = directory + (ancestry.unified ? "/cpu.max" : "/cpu.cfs_quota_us");
       auto text = Read(file, limit);
@@ -82,16 +109,16 @@ class CgroupReader {
     return limit;
   }
 
-  CgroupLimit<uint64_t> Memory() const {
+  CgroupLimit<uint64_t> Memory() {
     // Version 1 writes "none" as the largest multiple of the page size.
     constexpr uint64_t kNone = uint64_t{1} << 62U;
-    auto limit = Start<uint64_t>();
+    const Ancestry ancestry = Locate("memory");
+    auto limit = Start<uint64_t>(ancestry);
     const auto take = [&](const std::string& file, std::optional<std::string_view> text) {
       if (!text || text == "max") return;
       const auto bytes = ParseInteger<uint64_t>(*text);
       if (!bytes || *bytes < kNone) Tighten(limit, file, bytes);
     };
-    const Ancestry ancestry = Locate("memory");
     for (const std::string& directory : ancestry.directories) {
       const std::string file =
           directory + (ancestry.unified ? "/memory.max" : "/memory.limit_in_bytes");
@@ -105,7 +132,6 @@ class CgroupReader {
     return limit;
   }
 
- private:
   static std::optional<double> Ratio(std::string_view text) {
     // The kernel allows nothing shorter than a millisecond.
     constexpr uint64_t kShortest = 1000;
@@ -118,28 +144,35 @@ class CgroupReader {
   }
 
   template <typename T>
-  static void Tighten(CgroupLimit<T>& limit, const std::string& file, std::optional<T> value) {
-    if (limit.damaged || (value && limit.value && *limit.value <= *value)) return;
-    limit = {.value = value, .file = Printable(file), .damaged = !value};
+  void Spoil(CgroupLimit<T>& limit, const Gap& gap) {
+    if (!limit.gap) limit = {.gap = gap};
+    if (!damage_) damage_ = gap.reason;
+  }
+
+  // Nothing stands for a value that is garbled.
+  template <typename T>
+  void Tighten(CgroupLimit<T>& limit, const std::string& file, std::optional<T> value) {
+    if (!value) Spoil(limit, root_.Garbled("." + file));
+    if (!limit.gap && (!limit.value || *value < *limit.value)) limit = {value, Printable(file)};
   }
 
   template <typename T>
-  CgroupLimit<T> Start() const {
-    return {.file = unreadable_, .damaged = !unreadable_.empty()};
+  CgroupLimit<T> Start(const Ancestry& ancestry) const {
+    if (!ancestry.out_of_sight) return {.gap = tables_gap_};
+    return {.gap = Gap{Known::kFailed, "no mount shows this process's cgroup"}};
   }
 
   std::string Load(const std::string& name, size_t limit) {
-    SysDir::Contents contents = root_.TryRead(name, limit);
-    if (!contents.text && !contents.missing()) unreadable_ = "/" + name;
-    return std::move(contents.text).value_or("");
+    const auto text = root_.Text(name, limit);
+    if (text.failed()) damage_ = tables_gap_.emplace(text.gap()).reason;
+    return text.ValueOr("");
   }
 
   template <typename T>
-  std::optional<std::string> Read(const std::string& file, CgroupLimit<T>& limit) const {
-    const SysDir::Contents contents = root_.TryRead("." + file);
-    if (contents.text) return std::string(Trim(*contents.text));
-    if (!contents.missing()) Tighten<T>(limit, file, std::nullopt);
-    return std::nullopt;
+  std::optional<std::string> Read(const std::string& file, CgroupLimit<T>& limit) {
+    const auto text = root_.Text("." + file);
+    if (text.failed()) Spoil(limit, text.gap());
+    return text ? std::optional(std::string(Trim(*text))) : std::nullopt;
   }
 
   // The process's cgroup for a controller, or with "" its cgroup of version 2.
@@ -161,13 +194,22 @@ class CgroupReader {
     // On a hybrid host, version 1 wins for the controllers that it has.
     Ancestry ancestry = {.unified = std::ranges::none_of(mounts_, serves)};
     auto path = PathFor(ancestry.unified ? "" : controller);
-    if (!path && controller == "cpuset") path = root_.Line("proc/self/cpuset");
-    // A path that starts "/.." lies outside the cgroup namespace.
-    if (!path || !path->starts_with('/') || Contains(*path + "/", "/../")) return ancestry;
+    if (!path && controller == "cpuset") path = root_.Line("proc/self/cpuset").ValueOr("");
+    if (!path || !path->starts_with('/')) return ancestry;
+    const auto shows = [&](const CgroupMount& mount) {
+      return ancestry.unified ? mount.type == "cgroup2" : serves(mount);
+    };
+    // A capture may have no table of mounts, and a machine no use for the root of a hierarchy.
+    ancestry.out_of_sight =
+        !table_.empty() && (*path != "/" || std::ranges::any_of(mounts_, shows));
     for (const CgroupMount& mount : mounts_) {
-      if (ancestry.unified ? mount.type != "cgroup2" : !serves(mount)) continue;
+      if (!shows(mount)) continue;
       const std::string below = mount.root == "/" ? "" : mount.root;
-      if (!(*path + "/").starts_with(below + "/")) continue;
+      // A path that goes on with "/.." lies outside what the mount shows.
+      if (!(*path + "/").starts_with(below + "/") ||
+          Contains(path->substr(below.size()) + "/", "/../"))
+        continue;
+      ancestry.out_of_sight = false;
       std::vector<std::string> directories = {mount.point};
       for (const std::string_view part : Split(std::string_view(*path).substr(below.size()), '/')) {
         if (!part.empty()) directories.push_back(directories.back() + "/" + std::string(part));
@@ -183,15 +225,13 @@ class CgroupReader {
   const SysDir& root_;
   std::string memberships_;
   std::string table_;
-  std::string unreadable_;
+  std::optional<Gap> tables_gap_;
+  std::optional<std::string> damage_;
   std::vector<CgroupMount> mounts_;
 };
 
 }  // namespace
 
-CgroupLimits ReadCgroupLimits(const SysDir& root) {
-  const CgroupReader reader(root);
-  return {reader.Cpuset(), reader.CpuQuota(), reader.Memory()};
-}
+CgroupLimits ReadCgroupLimits(const SysDir& root) { return CgroupReader(root).ReadAll(); }
 
 }  // namespace lsxpu

@@ -14,10 +14,10 @@ template <typename T>
 struct CgroupLimit {
   // The tightest limit among the visible ancestors. A cgroup namespace hides the others.
   std::optional<T> value;
-  // The file that sets it, or the one that is damaged.
+  // The file that sets it.
   std::string file;
-  // A file could not be understood, so neither a value nor its absence can be trusted.
-  bool damaged = false;
+  // Why neither a value nor its absence can be trusted.
+  std::optional<Gap> gap;
 };
 
 struct CgroupLimits {
@@ -26,6 +26,10 @@ struct CgroupLimits {
   CgroupLimit<double> cpu_quota;
   // In bytes.
   CgroupLimit<uint64_t> memory;
+  // Set if every cgroup up to the machine's root was read, so that no limit is hidden.
+  std::optional<uint32_t> levels;
+  // The first file that could not be read or understood.
+  std::optional<std::string> damage;
 };
 
 CgroupLimits ReadCgroupLimits(const SysDir& root);

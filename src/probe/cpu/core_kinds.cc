@@ -19,18 +19,21 @@ SysDir DirOfCpu(const SysDir& cpu_dir, unsigned cpu) {
   return cpu_dir.Dir("cpu" + std::to_string(cpu));
 }
 
-std::optional<uint32_t> TopClock(const SysDir& cpu_dir, unsigned cpu) {
-  const auto khz = DirOfCpu(cpu_dir, cpu).Dir("cpufreq").Number<uint32_t>("cpuinfo_max_freq");
-  constexpr uint32_t kSlowest = 100'000;
-  return khz && *khz >= kSlowest ? std::optional(*khz / 1000) : std::nullopt;
+Answer<uint32_t> TopClock(const SysDir& cpu_dir, unsigned cpu) {
+  constexpr uint32_t kSlowestKhz = 100'000;
+  return DirOfCpu(cpu_dir, cpu)
+      .Dir("cpufreq")
+      .Number<uint32_t>("cpuinfo_max_freq")
+      .If([](uint32_t khz) { return khz >= kSlowestKhz; })
+      .Map([](uint32_t khz) { return khz / 1000; });
 }
 
 // hwloc reads "12junk" as 12 KiB. A size counts only if a well-formed file gives it.
 void DropUnsoundCaches(CoreGroup& core, const SysDir& cpu_dir) {
   const SysDir caches = DirOfCpu(cpu_dir, *core.cpus.begin()).Dir("cache");
   std::set<uint64_t> sizes;
-  for (const unsigned index : caches.Numbered("index")) {
-    const std::string size = caches.Dir("index" + std::to_string(index)).Line("size").value_or("");
+  for (const unsigned index : caches.Numbered("index").ValueOr({})) {
+    const std::string size = caches.Dir("index" + std::to_string(index)).Line("size").ValueOr("");
     if (!size.ends_with('K')) continue;
     sizes.insert(1024ULL * ParseInteger<uint32_t>(size.substr(0, size.size() - 1)).value_or(0));
   }
@@ -66,13 +69,15 @@ v1::CoreKind KindOfGroup(const CoreGroup& group) {
 }  // namespace
 
 std::vector<v1::CoreKind> GroupCores(const std::vector<Core>& cores, const CpuInfo& info,
-                                     const SysDir& cpu_dir) {
+                                     const SysDir& cpu_dir, v1::Device& gaps) {
   std::vector<CoreGroup> groups;
   for (const Core& core : cores) {
     const unsigned cpu = *core.cpus.begin();
     const auto model = info.models.find(cpu);
-    CoreGroup one = {model == info.models.end() ? "" : model->second, TopClock(cpu_dir, cpu),
-                     core.caches, core.cpus, 1};
+    const Answer<uint32_t> clock = TopClock(cpu_dir, cpu);
+    if (clock.failed()) MarkGap(gaps, field::kFrequency, clock.gap());
+    CoreGroup one = {model == info.models.end() ? "" : model->second,
+                     clock ? std::optional(*clock) : std::nullopt, core.caches, core.cpus, 1};
     const auto fits = [&](const CoreGroup& group) { return IsSameKind(group, one); };
     auto group = std::ranges::find_if(groups, fits);
     if (group == groups.end()) {

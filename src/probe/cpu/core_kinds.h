@@ -10,8 +10,8 @@
 namespace lsxpu {
 
 // Groups cores by model, caches and top clock, fastest kind first. `cpu_dir` is
-// /sys/devices/system/cpu.
+// /sys/devices/system/cpu. A clock that cannot be read is marked on `gaps`.
 std::vector<v1::CoreKind> GroupCores(const std::vector<Core>& cores, const CpuInfo& info,
-                                     const SysDir& cpu_dir);
+                                     const SysDir& cpu_dir, v1::Device& gaps);
 
 }  // namespace lsxpu

@@ -4,7 +4,6 @@
 #include <sys/utsname.h>
 
 #include <algorithm>
-#include <cmath>
 #include <stdexcept>
 
 #include "model/printable.h"
@@ -12,6 +11,7 @@
 #include "probe/cpu/core_kinds.h"
 #include "probe/cpu/cpu_topology.h"
 #include "probe/cpu/cpuinfo.h"
+#include "probe/cpu/limits.h"
 #include "probe/cpu/memory.h"
 
 namespace lsxpu {
@@ -21,9 +21,9 @@ std::optional<std::string> ArchitectureOf(const SysDir& root, const CpuInfo& inf
   utsname system = {};
   if (root.live() && uname(&system) == 0) return system.machine;
   if (info.architecture) return info.architecture;
-  if (auto named = root.Line("proc/sys/kernel/arch")) return named;
+  if (const auto named = root.Line("proc/sys/kernel/arch")) return *named;
   // hwloc-gather-topology saves uname's answer here.
-  const std::string saved = root.Read("proc/hwloc-nofile-info");
+  const std::string saved = root.Text("proc/hwloc-nofile-info").ValueOr("");
   const auto named = FindValue(saved, "Architecture");
   return named ? std::optional(CleanName(*named)) : std::nullopt;
 }
@@ -60,61 +60,20 @@ void DescribeCores(const std::vector<Core>& cores, const CpuInfo& info, const Sy
                    v1::Device& cpu) {
   if (const auto packages = CountPackages(cores, cpu_dir, cpu)) cpu.set_num_packages(*packages);
   cpu.set_num_cores(static_cast<uint32_t>(cores.size()));
-  for (v1::CoreKind& kind : GroupCores(cores, info, cpu_dir)) {
+  for (v1::CoreKind& kind : GroupCores(cores, info, cpu_dir, cpu)) {
     cpu.set_num_threads(cpu.num_threads() + kind.num_threads());
     if (kind.model() == cpu.model()) kind.clear_model();
     *cpu.add_core_kinds() = std::move(kind);
   }
   const v1::CoreKind& fastest = cpu.core_kinds(0);
-  if (fastest.has_frequency()) cpu.set_frequency(fastest.frequency());
+  // The core whose clock could not be read may be the fastest.
+  const uint32_t clock =
+      fastest.has_frequency() ? fastest.frequency() : info.nominal_mhz.value_or(0);
+  cpu.clear_frequency();
+  if (clock > 0 && !IsMarkedFailed(field::kFrequency, cpu)) cpu.set_frequency(clock);
   if (fastest.has_l1_cache_size()) cpu.set_l1_cache_size(fastest.l1_cache_size());
   if (fastest.has_l2_cache_size()) cpu.set_l2_cache_size(fastest.l2_cache_size());
   if (fastest.has_l3_cache_size()) cpu.set_l3_cache_size(fastest.l3_cache_size());
-}
-
-std::optional<CpuSet> CapturedAffinity(const SysDir& root) {
-  const std::string status = root.Read("proc/self/status");
-  const auto list = FindValue(status, "Cpus_allowed_list");
-  return list ? ParseCpuList(*list) : std::nullopt;
-}
-
-void DescribeAllowedCpus(const std::optional<CpuSet>& affinity, const std::vector<Core>& cores,
-                         const CgroupLimits& limits, v1::Device& cpu) {
-  std::optional<CpuSet> allowed = cores.empty() ? affinity : CpusOf(cores);
-  if (!allowed || limits.cpuset.damaged) return;
-  const auto narrow = [&](const std::optional<CpuSet>& to, const std::string& source) {
-    if (!to || std::ranges::includes(*to, *allowed)) return;
-    allowed = Intersect(*allowed, *to);
-    cpu.set_allowed_cpus_source(source);
-  };
-  narrow(limits.cpuset.value, limits.cpuset.file);
-  narrow(affinity, "affinity");
-  if (allowed->empty()) return;
-  cpu.set_allowed_cpus(FormatCpuList(*allowed));
-  if (limits.cpu_quota.damaged) return;
-  const auto count = static_cast<double>(allowed->size());
-  const double usable = std::min(count, std::ceil(limits.cpu_quota.value.value_or(count)));
-  cpu.set_usable_cpus(static_cast<uint32_t>(usable));
-}
-
-void DescribeLimits(const CgroupLimits& limits, v1::Device& cpu, Reporter& reporter) {
-  const auto report_damage = [&](const auto& limit) {
-    if (limit.damaged) reporter.Conclude(v1::OUTCOME_FAILED, "cannot understand " + limit.file);
-  };
-  report_damage(limits.cpuset);
-  report_damage(limits.cpu_quota);
-  report_damage(limits.memory);
-  if (limits.cpu_quota.value) {
-    cpu.set_cpu_quota(*limits.cpu_quota.value);
-    cpu.set_cpu_quota_source(limits.cpu_quota.file);
-  }
-  if (limits.memory.value) {
-    cpu.set_memory_limit(*limits.memory.value);
-    cpu.set_memory_limit_source(limits.memory.file);
-  }
-  if (cpu.has_memory_size() && !limits.memory.damaged) {
-    cpu.set_usable_memory(std::min(cpu.memory_size(), limits.memory.value.value_or(UINT64_MAX)));
-  }
 }
 
 }  // namespace
@@ -122,19 +81,29 @@ void DescribeLimits(const CgroupLimits& limits, v1::Device& cpu, Reporter& repor
 void ProbeCpu(const SysDir& root, const std::optional<CpuSet>& affinity, Reporter& reporter) {
   constexpr size_t kLongestCpuinfo = size_t{64} << 20U;
   v1::Device& cpu = *reporter.findings().mutable_common();
-  const SysDir::Contents cpuinfo = root.TryRead("proc/cpuinfo", kLongestCpuinfo);
-  const CpuInfo info = CpuInfo::Parse(cpuinfo.text.value_or(""));
+  const auto cpuinfo = root.Text("proc/cpuinfo", kLongestCpuinfo);
+  if (cpuinfo.failed()) {
+    MarkGaps(
+        cpu,
+        {&field::kVendor, &field::kVendorId, &field::kModel, &field::kArchitecture, &field::kFlags},
+        cpuinfo.gap());
+  }
+  const CpuInfo info = CpuInfo::Parse(cpuinfo.ValueOr(""));
   DescribeProcessor(root, info, cpu);
 
   const SysDir cpu_dir = root.Dir("sys/devices/system/cpu");
   std::vector<Core> cores;
   try {
-    if (cpuinfo.error == EFBIG) throw std::runtime_error("/proc/cpuinfo is larger than 64 MiB");
+    if (cpuinfo.gap().error == EFBIG)
+      throw std::runtime_error("/proc/cpuinfo is larger than 64 MiB");
     if (!cpu_dir && root.live()) throw std::runtime_error("/sys/devices/system/cpu is missing");
     // A capture may leave the CPUs out.
-    if (!cpu_dir.Numbered("cpu").empty()) cores = ReadCores(root);
+    if (!cpu_dir.Numbered("cpu").Required().empty()) cores = ReadCores(root);
   } catch (const std::runtime_error& damage) {
     reporter.Conclude(v1::OUTCOME_FAILED, damage.what());
+    MarkGaps(cpu,
+             {&field::kNumPackages, &field::kNumCores, &field::kNumThreads, &field::kCoreKinds},
+             {Known::kFailed, damage.what()});
   }
   if (!cores.empty()) DescribeCores(cores, info, cpu_dir, cpu);
 
@@ -145,8 +114,8 @@ void ProbeCpu(const SysDir& root, const std::optional<CpuSet>& affinity, Reporte
   reporter.findings().mutable_numa_nodes()->Add(nodes.begin(), nodes.end());
 
   const CgroupLimits limits = ReadCgroupLimits(root);
-  DescribeAllowedCpus(root.live() ? affinity : CapturedAffinity(root), cores, limits, cpu);
-  DescribeLimits(limits, cpu, reporter);
+  if (limits.damage) reporter.Conclude(v1::OUTCOME_FAILED, *limits.damage);
+  DescribeLimits(root, affinity, CpusOf(cores), limits, cpu);
 }
 
 }  // namespace lsxpu

@@ -26,20 +26,20 @@ void VetEntry(const SysDir& dir, const SysDir::Entry& entry, int depth) {
   if (entry.type == EntryKind::kSpecial) RefuseEntry(dir, entry.name, "is not a regular file");
   if (entry.type == EntryKind::kLink) {
     if (dir.LeadsOutside(entry.name)) RefuseEntry(dir, entry.name, "is a link out of the sysroot");
-    const bool special = dir.TryRead(entry.name).error == EINVAL && !dir.Dir(entry.name);
+    const bool special = dir.Text(entry.name).gap().error == ENXIO && !dir.Dir(entry.name);
     if (special) RefuseEntry(dir, entry.name, "is not a regular file");
   }
   if (depth > 0) VetTree(dir.Dir(entry.name), depth - 1);
 }
 
 void VetTree(const SysDir& dir, int depth) {
-  for (const SysDir::Entry& entry : dir.Entries()) {
+  for (const SysDir::Entry& entry : dir.Entries().ValueOr({})) {
     if (!IsIgnoredByHwloc(entry.name)) VetEntry(dir, entry, depth);
   }
 }
 
 void VetNamed(const SysDir& dir, std::initializer_list<std::string_view> names, int depth) {
-  for (const SysDir::Entry& entry : dir.Entries()) {
+  for (const SysDir::Entry& entry : dir.Entries().ValueOr({})) {
     if (std::ranges::find(names, entry.name) != names.end()) VetEntry(dir, entry, depth);
   }
 }
@@ -47,10 +47,10 @@ void VetNamed(const SysDir& dir, std::initializer_list<std::string_view> names, 
 // Also bounds the numbers, by which hwloc sizes its bitmaps.
 std::vector<unsigned> VetNumbering(const SysDir& dir, const std::string& prefix) {
   VetNamed(dir, {"online"}, 0);
-  if (dir.Exists("online") && dir.CpuList("online").value_or(CpuSet()).empty()) {
+  if (dir.Exists("online") && dir.Parsed("online", ParseCpuList).ValueOr({}).empty()) {
     RefuseEntry(dir, "online", "is not a list of numbers");
   }
-  std::vector<unsigned> numbers = dir.Numbered(prefix);
+  std::vector<unsigned> numbers = dir.Numbered(prefix).Required();
   if (!numbers.empty() && numbers.back() >= kMaxCpus) {
     RefuseEntry(dir, prefix + std::to_string(numbers.back()), "has an impossible number");
   }

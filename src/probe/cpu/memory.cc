@@ -4,34 +4,40 @@
 #include <map>
 
 #include "model/pci_address.h"
+#include "model/vendors.h"
 
 namespace lsxpu {
 namespace {
 
 constexpr const char* kNodeDir = "sys/devices/system/node";
 
-std::optional<uint64_t> MeminfoBytes(std::string_view meminfo, std::string_view key) {
+Answer<uint64_t> MeminfoBytes(const SysDir& dir, const std::string& key) {
   constexpr uint64_t kMostKib = uint64_t{1} << 43U;
-  const auto words = Words(FindValue(meminfo, key).value_or(""));
-  if (words.size() != 2 || words[1] != "kB") return std::nullopt;
-  const auto kib = ParseInteger<uint64_t>(words[0]);
-  return kib && *kib < kMostKib ? std::optional(*kib * 1024) : std::nullopt;
+  return dir.Parsed("meminfo", [&](std::string_view meminfo) -> std::optional<uint64_t> {
+    const auto words = Words(FindValue(meminfo, key).value_or(""));
+    if (words.size() != 2 || words[1] != "kB") return std::nullopt;
+    const auto kib = ParseInteger<uint64_t>(words[0]);
+    return kib && *kib < kMostKib ? std::optional(*kib * 1024) : std::nullopt;
+  });
 }
 
-std::optional<uint64_t> NodeBytes(const SysDir& nodes, unsigned id, const std::string& key) {
+Answer<uint64_t> NodeBytes(const SysDir& nodes, unsigned id, const std::string& key) {
   const std::string number = std::to_string(id);
-  return MeminfoBytes(nodes.Dir("node" + number).Read("meminfo"), "Node " + number + " " + key);
+  return MeminfoBytes(nodes.Dir("node" + number), "Node " + number + " " + key);
 }
 
 // On POWER9 and Grace the driver puts each GPU's memory online as a node.
 std::map<unsigned, std::string> GpusByNode(const SysDir& root) {
   std::map<unsigned, std::string> gpus;
-  const SysDir listed = root.Dir("proc/driver/nvidia/gpus");
-  for (const SysDir::Entry& entry : listed.Entries()) {
-    const std::string status = listed.Dir(entry.name).Read("numa_status");
-    const auto node = ParseInteger<unsigned>(FindValue(status, "Node").value_or(""));
-    const auto address = PciAddress::Parse(entry.name);
-    if (node && address) gpus[*node] = address->ToString();
+  for (const Vendor& vendor : Vendors()) {
+    if (vendor.card_list.empty()) continue;
+    const SysDir listed = root.Dir(std::string(vendor.card_list));
+    for (const SysDir::Entry& entry : listed.Entries().Required()) {
+      const std::string status = listed.Dir(entry.name).Text("numa_status").ValueOr("");
+      const auto node = ParseInteger<unsigned>(FindValue(status, "Node").value_or(""));
+      const auto address = PciAddress::Parse(entry.name);
+      if (node && address) gpus[*node] = address->ToString();
+    }
   }
   return gpus;
 }
@@ -61,16 +67,19 @@ v1::NumaNode WholeMachineNode(const std::vector<Core>& cores, const v1::Device& 
 
 std::vector<v1::NumaNode> ReadNumaNodes(const SysDir& root, const std::vector<Core>& cores) {
   const SysDir dir = root.Dir(kNodeDir);
-  const auto online = dir.CpuList("online");
-  const auto gpus = GpusByNode(root);
+  const auto online = dir.Parsed("online", ParseCpuList);
+
   std::vector<v1::NumaNode> nodes;
-  for (const unsigned id : dir.Numbered("node")) {
+  for (const unsigned id : dir.Numbered("node").Required()) {
     if (id >= kMaxCpus || (online && !online->contains(id))) continue;
     v1::NumaNode& node = nodes.emplace_back();
     node.set_id(id);
     if (const auto size = NodeBytes(dir, id, "MemTotal")) node.set_memory_size(*size);
     const auto cpus = dir.Dir("node" + std::to_string(id)).Cpus("cpulist", "cpumap");
-    if (gpus.contains(id) && (!cpus || cpus->empty())) node.set_gpu(gpus.at(id));
+    if (!cpus || cpus->empty()) {
+      const auto gpus = GpusByNode(root);
+      if (gpus.contains(id)) node.set_gpu(gpus.at(id));
+    }
     if (cpus) SetNodeCpus(node, *cpus, cores);
   }
   return nodes;
@@ -78,23 +87,37 @@ std::vector<v1::NumaNode> ReadNumaNodes(const SysDir& root, const std::vector<Co
 
 void ReadHostMemory(const SysDir& root, const std::vector<v1::NumaNode>& nodes,
                     v1::Device& device) {
-  const std::string meminfo = root.Read("proc/meminfo");
-  auto total = MeminfoBytes(meminfo, "MemTotal");
-  auto available = MeminfoBytes(meminfo, "MemAvailable");
-  if (!total && !nodes.empty() && std::ranges::all_of(nodes, &v1::NumaNode::has_memory_size)) {
-    total = 0;
-    for (const v1::NumaNode& node : nodes) *total += node.memory_size();
-  }
-  const auto subtract = [](std::optional<uint64_t>& from, std::optional<uint64_t> part) {
-    from = from && part && *part <= *from ? std::optional(*from - *part) : std::nullopt;
+  const SysDir proc = root.Dir("proc");
+  Answer<uint64_t> total = MeminfoBytes(proc, "MemTotal")
+                               .OrElse([&]() -> Answer<uint64_t> {
+                                 uint64_t sum = 0;
+                                 for (const v1::NumaNode& node : nodes) {
+                                   if (!node.has_memory_size()) return Gap();
+                                   sum += node.memory_size();
+                                 }
+                                 return sum;
+                               })
+                               .IfPositive();
+  Answer<uint64_t> available = MeminfoBytes(proc, "MemAvailable");
+  // Kernels before 3.14 have no such line.
+  if (const auto text = proc.Text("meminfo");
+      !available && text && !Contains(*text, "MemAvailable"))
+    available = Gap();
+
+  const auto subtract = [&](Answer<uint64_t>& from, unsigned node, const std::string& key) {
+    from = from.Then([&](uint64_t whole) {
+      return NodeBytes(root.Dir(kNodeDir), node, key)
+          .If([&](uint64_t part) { return part <= whole; })
+          .Map([&](uint64_t part) { return whole - part; });
+    });
   };
   for (const v1::NumaNode& node : nodes) {
     if (!node.has_gpu()) continue;
-    subtract(total, node.has_memory_size() ? std::optional(node.memory_size()) : std::nullopt);
-    subtract(available, NodeBytes(root.Dir(kNodeDir), node.id(), "MemFree"));
+    subtract(total, node.id(), "MemTotal");
+    subtract(available, node.id(), "MemFree");
   }
-  if (total && *total > 0) device.set_memory_size(*total);
-  if (available) device.set_memory_free(*available);
+  Record(device, field::kMemorySize, total);
+  Record(device, field::kMemoryFree, available);
 }
 
 }  // namespace lsxpu

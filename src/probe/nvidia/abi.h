@@ -6,14 +6,11 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "probe/base/symbol.h"
+
 namespace lsxpu {
 
-// An exported function: its exact name, and in the type its signature. The unsuffixed twin of a
-// "_v2" name is an older ABI.
-template <typename Signature>
-struct Symbol {
-  const char* name;
-};
+// The unsuffixed twin of a "_v2" name is an older ABI.
 
 namespace nvml {
 
@@ -53,9 +50,13 @@ inline constexpr int kPeerRead = 0;
 inline constexpr int kPeerOk = 0;
 inline constexpr unsigned kFieldLinkSpeed = 90;
 inline constexpr unsigned kFieldRecoveryAction = 230;
+inline constexpr int kValueDouble = 0;
 inline constexpr int kValueUnsigned = 1;
 inline constexpr int kValueUnsignedLong = 2;
 inline constexpr int kValueUnsignedLongLong = 3;
+inline constexpr int kValueLongLong = 4;
+inline constexpr int kValueInt = 5;
+inline constexpr int kValueUnsignedShort = 6;
 inline constexpr unsigned kRecoveryNone = 0;
 inline constexpr unsigned kRecoveryReset = 1;
 inline constexpr unsigned kRecoveryReboot = 2;
@@ -198,6 +199,7 @@ using Device = int;
 using Uuid = std::array<unsigned char, 16>;
 
 inline constexpr int kSuccess = 0;
+inline constexpr int kInvalidValue = 1;
 inline constexpr int kStubLibrary = 34;
 inline constexpr int kNoDevice = 100;
 inline constexpr int kInvalidDevice = 101;

@@ -12,65 +12,70 @@
 namespace lsxpu {
 namespace {
 
-std::string FormatCudaUuid(const cuda::Uuid& uuid) {
-  std::string text;
-  for (size_t i = 0; i < uuid.size(); ++i) {
-    text += fmt::format("{}{:02x}", i == 4 || i == 6 || i == 8 || i == 10 ? "-" : "", uuid[i]);
+// For a getter whose first parameter receives the answer.
+template <typename T, typename Signature, typename... Arguments>
+Answer<T> AskCuda(const DriverLibrary& library, Symbol<Signature> getter, Arguments... arguments) {
+  T value{};
+  int error = 0;
+  if constexpr (std::is_invocable_v<Signature, T*, Arguments...>) {
+    error = library.Call(getter, &value, arguments...);
+  } else {
+    error = library.Call(getter, value.data(), static_cast<int>(value.size() - 1), arguments...);
   }
-  return text;
+  if (error == cuda::kSuccess) return value;
+  // The attribute or the function is newer than the driver.
+  if (error == cuda::kInvalidValue || error == cuda::kNotFound) return Gap();
+  return Gap{Known::kFailed, DescribeCudaError(error)};
 }
 
 void ReadCudaIdentity(const DriverLibrary& library, cuda::Device handle, v1::Device& device) {
-  constexpr int kSize = 255;
-  std::array<char, kSize + 1> text{};
-  if (library.Call(cuda::kGetName, text.data(), kSize, handle) == cuda::kSuccess && text[0] != 0) {
-    device.set_model(CleanName(text.data()));
-  }
-  if (library.Call(cuda::kGetPciBusId, text.data(), kSize, handle) == cuda::kSuccess) {
-    SetPciAddress(device, text.data());
-  }
+  const auto text = [&](auto getter) {
+    return AskCuda<std::array<char, 256>>(library, getter, handle).Then([](const auto& buffer) {
+      return DriverText(buffer.data());
+    });
+  };
+  RecordModel(device, text(cuda::kGetName));
+  Record(device, field::kPciBusId, text(cuda::kGetPciBusId).Then(PciAddressOf));
   const std::string profile = MigProfileOf(device.model());
   if (!profile.empty()) device.set_partition(profile);
-  cuda::Uuid uuid{};
-  if (library.Call(cuda::kGetUuid, &uuid, handle) == cuda::kSuccess ||
-      library.Call(cuda::kGetCardUuid, &uuid, handle) == cuda::kSuccess) {
-    device.set_uuid((profile.empty() ? "GPU-" : "MIG-") + FormatCudaUuid(uuid));
-  }
+  const auto uuid = AskCuda<cuda::Uuid>(library, cuda::kGetUuid, handle).OrElse([&] {
+    return AskCuda<cuda::Uuid>(library, cuda::kGetCardUuid, handle);
+  });
+  Record(device, field::kUuid, uuid.Map([&](const cuda::Uuid& bytes) {
+    return (profile.empty() ? "GPU-" : "MIG-") + FormatUuid(bytes);
+  }));
 }
 
 void ReadCudaAttributes(const DriverLibrary& library, cuda::Device handle, v1::Device& device) {
-  const auto get = [&](int attribute) -> std::optional<int> {
-    int value = 0;
-    if (library.Call(cuda::kGetAttribute, &value, attribute, handle) != cuda::kSuccess) return {};
-    return value;
+  const auto get = [&](int attribute) {
+    return AskCuda<int>(library, cuda::kGetAttribute, attribute, handle);
   };
   // A size or count of zero is the driver's way not to know.
-  const auto copy = [&](int attribute, auto setter, int divisor = 1) {
-    const int value = get(attribute).value_or(0) / divisor;
-    if (value > 0) (device.*setter)(static_cast<uint32_t>(value));
+  const auto copy = [&](int attribute, const Field& field, int divisor = 1) {
+    Record(device, field,
+           get(attribute).Map([&](int value) { return value / divisor; }).IfPositive());
   };
-  using D = v1::Device;
-  copy(cuda::kMultiprocessors, &D::set_num_cores);
-  copy(cuda::kClockKhz, &D::set_boost_frequency, 1000);
-  copy(cuda::kMemoryClockKhz, &D::set_memory_frequency, 1000);
-  copy(cuda::kBusWidth, &D::set_memory_bus_width);
-  copy(cuda::kL2CacheSize, &D::set_l2_cache_size);
-  copy(cuda::kWarpSize, &D::set_warp_size);
-  copy(cuda::kThreadsPerBlock, &D::set_max_threads_per_block);
-  copy(cuda::kThreadsPerMultiprocessor, &D::set_max_threads_per_multiprocessor);
-  copy(cuda::kBlocksPerMultiprocessor, &D::set_max_blocks_per_multiprocessor);
-  copy(cuda::kRegistersPerMultiprocessor, &D::set_num_registers);
-  copy(cuda::kSharedMemoryPerBlock, &D::set_shared_memory_size_per_block);
-  copy(cuda::kSharedMemoryPerMultiprocessor, &D::set_shared_memory_size_per_multiprocessor);
-  SetCapability(device, get(cuda::kCapabilityMajor).value_or(-1),
-                get(cuda::kCapabilityMinor).value_or(-1));
-  SetComputeMode(device, get(cuda::kComputeMode).value_or(-1));
-  if (const auto integrated = get(cuda::kIntegrated)) device.set_integrated(*integrated != 0);
-  if (const auto ecc = get(cuda::kEccEnabled)) device.set_ecc_enabled(*ecc != 0);
-  size_t total = 0;
-  if (library.Call(cuda::kGetTotalMemory, &total, handle) == cuda::kSuccess && total > 0) {
-    device.set_usable_memory(total);
-  }
+  copy(cuda::kMultiprocessors, field::kNumCores);
+  copy(cuda::kClockKhz, field::kBoostFrequency, 1000);
+  copy(cuda::kMemoryClockKhz, field::kMemoryFrequency, 1000);
+  copy(cuda::kBusWidth, field::kMemoryBusWidth);
+  copy(cuda::kL2CacheSize, field::kL2CacheSize);
+  copy(cuda::kWarpSize, field::kWarpSize);
+  copy(cuda::kThreadsPerBlock, field::kMaxThreadsPerBlock);
+  copy(cuda::kThreadsPerMultiprocessor, field::kMaxThreadsPerMultiprocessor);
+  copy(cuda::kBlocksPerMultiprocessor, field::kMaxBlocksPerMultiprocessor);
+  copy(cuda::kRegistersPerMultiprocessor, field::kNumRegisters);
+  copy(cuda::kSharedMemoryPerBlock, field::kSharedMemorySizePerBlock);
+  copy(cuda::kSharedMemoryPerMultiprocessor, field::kSharedMemorySizePerMultiprocessor);
+
+  RecordCapability(device, get(cuda::kCapabilityMajor).Then([&](int major) {
+    return get(cuda::kCapabilityMinor).Map([&](int minor) { return std::array{major, minor}; });
+  }));
+  Record(device, field::kComputeMode, get(cuda::kComputeMode).Then(ComputeModeOf));
+  Record(device, field::kIntegrated, get(cuda::kIntegrated).Map(IsOn));
+  Record(device, field::kEccEnabled, get(cuda::kEccEnabled).Map(IsOn));
+  Record(device, field::kUsableMemory,
+         AskCuda<size_t>(library, cuda::kGetTotalMemory, handle).IfPositive());
 }
 
 }  // namespace
@@ -80,24 +85,21 @@ void ProbeCuda(const std::optional<std::string>& driver_dir, Reporter& reporter)
   setenv("CUDA_FORCE_PRELOAD_LIBRARIES", "0", 1);
   const auto library = DriverLibrary::Load("libcuda.so.1", driver_dir, cuda::kNotFound, reporter);
   if (!library) return;
-  Findings& findings = reporter.findings();
-  int version = 0;
-  if (library->Call(cuda::kGetVersion, &version) == cuda::kSuccess && version > 0) {
-    (*findings.mutable_common()->mutable_environment())["cuda_driver"] = FormatCudaVersion(version);
-  }
-
+  Record(*reporter.findings().mutable_common(), field::kEnvironmentCudaDriver,
+         AskCuda<int>(*library, cuda::kGetVersion).IfPositive().Map(FormatCudaVersion));
   int count = 0;
   int error = library->Call(cuda::kInit, 0);
   if (error == cuda::kSuccess) error = library->Call(cuda::kGetCount, &count);
-  findings.set_init_error(error);
+  reporter.findings().set_init_error(error);
   // These two say that there is no GPU, or that the mask leaves none.
   if (error == cuda::kNoDevice || error == cuda::kInvalidDevice) return;
   if (error != cuda::kSuccess) {
     reporter.Conclude(error == cuda::kStubLibrary ? v1::OUTCOME_UNAVAILABLE : v1::OUTCOME_ERROR,
-                      findings.library() + ": " + DescribeCudaError(error));
+                      library->path() + ": " + DescribeCudaError(error));
     return;
   }
 
+  RequireFewEnough(static_cast<size_t>(count));
   for (int ordinal = 0; ordinal < count; ++ordinal) {
     cuda::Device handle = 0;
     v1::Device device;
@@ -110,7 +112,7 @@ void ProbeCuda(const std::optional<std::string>& driver_dir, Reporter& reporter)
     }
     device.set_ordinal(static_cast<uint32_t>(ordinal));
     ReadCudaAttributes(*library, handle, device);
-    *findings.add_sightings()->mutable_device() = std::move(device);
+    *reporter.findings().add_sightings()->mutable_device() = std::move(device);
     reporter.Publish();
   }
 }

@@ -14,13 +14,13 @@ namespace {
 
 std::optional<std::string> NvidiaModuleVersion(const SysDir& root) {
   // The open and the closed module word this line differently.
-  const std::string text = root.Read("proc/driver/nvidia/version");
+  const std::string text = root.Text("proc/driver/nvidia/version").Required();
   for (const std::string_view word : Words(FindValue(text, "NVRM version").value_or(""))) {
     const auto version = Version::Parse(word);
     if (version && (version->size() == 2 || version->size() == 3)) return std::string(word);
   }
-  const auto named = root.Line("sys/module/nvidia/version");
-  return named && Version::Parse(*named) ? named : std::nullopt;
+  const std::string named = root.Line("sys/module/nvidia/version").Required();
+  return Version::Parse(named) ? std::optional(named) : std::nullopt;
 }
 
 void ReadKernelCard(const std::string& information, Sighting& sighting) {
@@ -31,7 +31,7 @@ void ReadKernelCard(const std::string& information, Sighting& sighting) {
     if (value.empty() || value == "Unknown" || Contains(value, "??")) return std::nullopt;
     return CleanName(value);
   };
-  if (const auto model = known("Model")) device.set_model(*model);
+  if (const auto model = known("Model")) RecordModel(device, *model);
   if (const auto vbios = known("Video BIOS")) device.set_vbios_version(*vbios);
   constexpr size_t kUuidLength = 40;
   const auto uuid = known("GPU UUID");
@@ -46,7 +46,7 @@ void ReadKernelCard(const std::string& information, Sighting& sighting) {
 
 bool HasNvidiaDriverSign(const SysDir& root) {
   const auto exists = [&](const char* path) { return root.Exists(path); };
-  if (exists("proc/driver/nvidia")) return true;
+  if (root.MayExist("proc/driver/nvidia")) return true;
   if (!root.live()) return false;
   return exists("dev/nvidiactl") || exists("etc/nv_tegra_release") || exists("dev/nvhost-gpu") ||
          exists("dev/nvgpu") || exists("usr/lib/wsl/lib/libcuda.so.1") || exists("dev/dxg") ||
@@ -64,19 +64,20 @@ void ProbeNvidiaKernel(const SysDir& root, Reporter& reporter) {
     *findings.add_nodes() = CheckNode("/dev/nvidia-uvm");
   }
   const SysDir cards = root.Dir("proc/driver/nvidia/gpus");
-  for (const SysDir::Entry& entry : cards.Entries()) {
+  for (const SysDir::Entry& entry : cards.Entries().Required()) {
     reporter.Publish();
+    const auto address = PciAddressOf(entry.name);
+    if (!address) continue;
     Sighting sighting;
     sighting.mutable_device()->set_type(v1::DEVICE_TYPE_CUDA);
-    SetPciAddress(*sighting.mutable_device(), entry.name);
-    if (!sighting.device().has_pci_bus_id()) continue;
-    ReadKernelCard(cards.Dir(entry.name).Read("information"), sighting);
+    sighting.mutable_device()->set_pci_bus_id(*address);
+    ReadKernelCard(cards.Dir(entry.name).Text("information").Required(), sighting);
     if (root.live() && sighting.device().has_device_minor()) {
       *findings.add_nodes() = CheckNode(DeviceNodeOf(sighting.device()));
     }
     *findings.add_sightings() = std::move(sighting);
   }
-  findings.set_kernel_list(static_cast<bool>(cards));
+  findings.set_listed_all(static_cast<bool>(cards));
 }
 
 }  // namespace lsxpu

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "model/environment.h"
@@ -15,10 +14,6 @@ namespace {
 // The version macros stand near the top of headers that run to a megabyte.
 constexpr size_t kHeaderStart = size_t{64} << 10U;
 
-SysDir DirAt(const SysDir& root, const std::string& path) {
-  return root.Dir(path.empty() ? "none" : "." + std::filesystem::absolute(path).string());
-}
-
 std::optional<int> ReadDefine(std::string_view header, std::string_view macro) {
   for (const std::string_view line : Split(header, '\n')) {
     if (!line.starts_with("#define")) continue;
@@ -28,20 +23,24 @@ std::optional<int> ReadDefine(std::string_view header, std::string_view macro) {
   return std::nullopt;
 }
 
-std::optional<std::string> ToolkitVersion(const SysDir& toolkit) {
-  const auto manifest = nlohmann::json::parse(toolkit.Read("version.json"), nullptr, false);
-  const nlohmann::json::json_pointer where("/cuda/version");
-  if (manifest.contains(where) && manifest[where].is_string()) {
-    auto version = manifest[where].get<std::string>();
-    if (Version::Parse(version)) return version;
-  }
+Answer<std::string> ToolkitVersion(const SysDir& toolkit) {
+  auto version =
+      toolkit.Text("version.json").Then([](const std::string& text) -> Answer<std::string> {
+        const auto manifest = nlohmann::json::parse(text, nullptr, false);
+        const nlohmann::json::json_pointer where("/cuda/version");
+        if (!manifest.contains(where) || !manifest[where].is_string()) return Gap();
+        return Answer(manifest[where].get<std::string>()).If(Version::Parse);
+      });
   for (const char* header : {"include/cuda.h", "targets/x86_64-linux/include/cuda.h",
                              "targets/sbsa-linux/include/cuda.h"}) {
-    const auto number =
-        ReadDefine(toolkit.ReadStart(header, kHeaderStart).value_or(""), "CUDA_VERSION");
-    if (number && *number > 0) return FormatCudaVersion(*number);
+    version = version.OrElse([&] {
+      return toolkit.Start(header, kHeaderStart)
+          .Map([](const std::string& text) { return ReadDefine(text, "CUDA_VERSION").value_or(0); })
+          .IfPositive()
+          .Map(FormatCudaVersion);
+    });
   }
-  return std::nullopt;
+  return version;
 }
 
 // A variable that is set is the whole answer: another Toolkit would not be the one in use.
@@ -65,7 +64,7 @@ std::vector<std::string> LibraryPlaces(const SysDir& root, const std::string& to
 }
 
 struct CudaLibrary {
-  std::string name;
+  const Field* field;
   std::string header;
   std::array<std::string_view, 3> macros;
 };
@@ -73,7 +72,7 @@ struct CudaLibrary {
 // The real file's name holds the version, or only its first number.
 std::optional<std::string> VersionInFileName(const SysDir& dir, const std::string& stem) {
   std::optional<std::string> newest;
-  for (const SysDir::Entry& entry : dir.Entries()) {
+  for (const SysDir::Entry& entry : dir.Entries().ValueOr({})) {
     if (!entry.name.starts_with(stem)) continue;
     // The link that is named by the major version alone is the one that programs load.
     const auto major = ParseInteger<unsigned>(std::string_view(entry.name).substr(stem.size()));
@@ -89,16 +88,18 @@ std::optional<std::string> VersionInFileName(const SysDir& dir, const std::strin
   return newest;
 }
 
-std::optional<std::string> LibraryVersion(const SysDir& root,
-                                          const std::vector<std::string>& places,
-                                          const CudaLibrary& library) {
+Answer<std::string> LibraryVersion(const SysDir& root, const std::vector<std::string>& places,
+                                   const CudaLibrary& library) {
   for (const std::string& place : places) {
-    const SysDir dir = DirAt(root, place);
-    auto version = VersionInFileName(dir, "lib" + library.name + ".so.");
+    const SysDir dir = root.DirAt(place);
+    // The loader passes over a folder that it may not enter, but not one that it may not list.
+    if (const auto entries = dir.Entries(); entries.failed() && dir.Exists("."))
+      return entries.gap();
+    auto version = VersionInFileName(dir, fmt::format("lib{}.so.", library.field->key));
     if (!version) continue;
-    if (Contains(*version, ".")) return version;
+    if (Contains(*version, ".")) return *version;
     for (const char* include : {"../include/", "../../include/"}) {
-      const std::string header = dir.ReadStart(include + library.header, kHeaderStart).value_or("");
+      const std::string header = dir.Start(include + library.header, kHeaderStart).ValueOr("");
       const auto major = ReadDefine(header, library.macros[0]);
       const auto minor = ReadDefine(header, library.macros[1]);
       const auto patch = ReadDefine(header, library.macros[2]);
@@ -107,42 +108,33 @@ std::optional<std::string> LibraryVersion(const SysDir& root,
       }
     }
     // A bare "9" would compare as 9.0.
-    return std::nullopt;
+    return Gap{Known::kNotRead, "its file names only the major version"};
   }
-  return std::nullopt;
+  return Gap();
 }
 
 }  // namespace
 
 void ProbeCudaLibraries(const SysDir& root, Reporter& reporter) {
-  auto& environment = *reporter.findings().mutable_common()->mutable_environment();
+  v1::Device& common = *reporter.findings().mutable_common();
   const std::vector<std::string> candidates = ToolkitPlaces();
   std::string toolkit = candidates.size() == 1 ? candidates.front() : "";
   for (const std::string& place : candidates) {
-    const auto version = ToolkitVersion(DirAt(root, place));
-    if (!version) continue;
-    environment["cuda"] = *version;
+    const auto version = ToolkitVersion(root.DirAt(place));
+    Record(common, field::kEnvironmentCuda, version);
+    if (!version && !version.failed()) continue;
     toolkit = place;
     break;
   }
   const std::vector<std::string> places = LibraryPlaces(root, toolkit);
   for (const CudaLibrary& library :
-       {CudaLibrary{"cudnn", "cudnn_version.h", {"CUDNN_MAJOR", "CUDNN_MINOR", "CUDNN_PATCHLEVEL"}},
-        CudaLibrary{"cublas",
+       {CudaLibrary{&field::kEnvironmentCudnn,
+                    "cudnn_version.h",
+                    {"CUDNN_MAJOR", "CUDNN_MINOR", "CUDNN_PATCHLEVEL"}},
+        CudaLibrary{&field::kEnvironmentCublas,
                     "cublas_api.h",
                     {"CUBLAS_VER_MAJOR", "CUBLAS_VER_MINOR", "CUBLAS_VER_PATCH"}}}) {
-    if (const auto version = LibraryVersion(root, places, library))
-      environment[library.name] = *version;
-  }
-}
-
-void ProbeRocmLibraries(const SysDir& root, Reporter& reporter) {
-  const std::string named = GetEnv("ROCM_PATH").value_or("");
-  const auto text = DirAt(root, named.empty() ? "/opt/rocm" : named).Line(".info/version");
-  // The file adds a build number, as in "6.2.0-66".
-  const std::string version(Split(text.value_or(""), '-').front());
-  if (Version::Parse(version)) {
-    (*reporter.findings().mutable_common()->mutable_environment())["rocm"] = version;
+    Record(common, *library.field, LibraryVersion(root, places, library));
   }
 }
 

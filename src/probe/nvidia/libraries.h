@@ -7,8 +7,7 @@
 
 namespace lsxpu {
 
-// Each fills the `environment` of `common`.
+// Fills the `environment` of `common`.
 void ProbeCudaLibraries(const SysDir& root, Reporter& reporter);
-void ProbeRocmLibraries(const SysDir& root, Reporter& reporter);
 
 }  // namespace lsxpu

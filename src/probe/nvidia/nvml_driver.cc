@@ -2,11 +2,12 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
+#include <atomic>
+#include <future>
+#include <mutex>
 
-#include "model/inventory.h"
-#include "model/printable.h"
-#include "probe/nvidia/nvml_gpu.h"
+#include "probe/base/driver_library.h"
+#include "probe/nvidia/nvml_card.h"
 #include "probe/nvidia/nvml_health.h"
 #include "probe/nvidia/nvml_links.h"
 #include "probe/nvidia/terms.h"
@@ -14,140 +15,147 @@
 namespace lsxpu {
 namespace {
 
-void ReadNvmlName(const NvmlGpu& gpu) {
-  if (const auto name = gpu.Text("model", nvml::kGetName)) gpu.device().set_model(*name);
-  if (const auto uuid = gpu.Text("uuid", nvml::kGetUuid)) {
-    // Jetson leaves the prefix out.
-    const bool prefixed = uuid->starts_with("GPU-") || uuid->starts_with("MIG-");
-    gpu.device().set_uuid(prefixed ? *uuid : "GPU-" + *uuid);
-  }
-}
-
-void ReadNvmlMemory(const NvmlGpu& gpu) {
-  const auto take = [&](const auto& memory) {
-    if (!memory || memory->total == 0) return false;
-    gpu.device().set_memory_size(memory->total);
-    gpu.device().set_memory_free(memory->free);
-    gpu.device().set_memory_source(v1::MEMORY_SOURCE_NVML);
-    return true;
-  };
-  if (!take(gpu.Get<nvml::MemoryV2>(nullptr, nvml::kGetMemoryV2))) {
-    take(gpu.Get<nvml::Memory>("memory_size", nvml::kGetMemory));
-  }
-}
-
-void ReadNvmlIdentity(const NvmlGpu& gpu) {
-  if (auto pci = gpu.Get<nvml::PciInfo>("pci_bus_id", nvml::kGetPciInfo)) {
-    pci->bus_id.back() = '\0';
-    SetPciAddress(gpu.device(), pci->bus_id.data());
-    if (pci->ids != 0) gpu.device().set_pci_device_id(fmt::format("{:#06x}", pci->ids >> 16U));
-  }
-  ReadNvmlName(gpu);
-}
-
-void ReadNvmlConfiguration(const NvmlGpu& gpu) {
-  v1::Device& device = gpu.device();
-  if (const auto text = gpu.Text("serial", nvml::kGetSerial); text && *text != "N/A")
-    device.set_serial(*text);
-  if (const auto text = gpu.Text("vbios_version", nvml::kGetVbios)) device.set_vbios_version(*text);
-  if (const auto n = gpu.Get<unsigned>("device_minor", nvml::kGetMinor); n && *n != ~0U)
-    device.set_device_minor(*n);
-  int major = 0;
-  int minor = 0;
-  if (gpu.Ask("compute_capability", nvml::kGetCapability, &major, &minor)) {
-    SetCapability(device, major, minor);
-  }
-  const auto positive = [&](auto setter, std::optional<unsigned> value) {
-    if (value && *value > 0) (device.*setter)(*value);
-  };
-  using D = v1::Device;
-  positive(&D::set_frequency, gpu.Get<unsigned>("frequency", nvml::kGetMaxClock, nvml::kClockSm));
-  positive(&D::set_memory_frequency,
-           gpu.Get<unsigned>("memory_frequency", nvml::kGetMaxClock, nvml::kClockMemory));
-  positive(&D::set_memory_bus_width, gpu.Get<unsigned>("memory_bus_width", nvml::kGetBusWidth));
-  SetComputeMode(device, gpu.Get<int>("compute_mode", nvml::kGetComputeMode).value_or(-1));
-  if (const auto on = gpu.Get<int>("persistence_mode", nvml::kGetPersistence)) {
-    device.set_persistence_mode(*on != 0);
-  }
-  unsigned mig = 0;
-  if (unsigned next_reset = 0; gpu.Ask("mig_mode", nvml::kGetMigMode, &mig, &next_reset)) {
-    device.set_mig_mode(mig != 0);
-  }
-}
-
-void ReadMigSlices(const DriverLibrary& library, const NvmlGpu& card, Findings& findings) {
-  constexpr unsigned kMostSlots = 256;
-  const unsigned slots = card.Get<unsigned>("partition", nvml::kGetMigSlots).value_or(0);
-  for (unsigned slot = 0; slot < std::min(slots, kMostSlots); ++slot) {
-    const auto handle = card.Get<nvml::Device>(nullptr, nvml::kGetMigHandle, slot);
-    if (!handle) continue;
-    const NvmlGpu slice(library, *handle, *findings.add_sightings());
-    v1::Device& device = slice.device();
-    device.set_id(card.device().id());
-    ReadNvmlName(slice);
-    ReadNvmlMemory(slice);
-    std::string profile = MigProfileOf(device.model());
-    if (const auto attributes = slice.Get<nvml::Attributes>("num_cores", nvml::kGetAttributes)) {
-      if (attributes->multiprocessors > 0) device.set_num_cores(attributes->multiprocessors);
-      if (profile.empty()) {
-        profile =
-            fmt::format("{}g.{}gb", attributes->gpu_slices, (attributes->memory_mb + 1023) / 1024);
-      }
-    }
-    device.set_partition(profile.empty() ? std::to_string(slot) : profile);
-    slice.sighting().set_complete(true);
-  }
-}
-
 void ReadNvmlVersions(const DriverLibrary& library, v1::Device& common) {
+  const auto gap = [](int error) {
+    const bool lacking = error == nvml::kNotSupported || error == nvml::kFunctionNotFound;
+    return lacking ? Gap() : Gap{Known::kFailed, DescribeNvmlError(error)};
+  };
   std::array<char, nvml::kTextSize + 1> text{};
-  if (library.Call(nvml::kGetDriverVersion, text.data(), nvml::kTextSize) == nvml::kSuccess) {
-    common.set_driver_version(CleanName(text.data()));
-  }
+  int error = library.Call(nvml::kGetDriverVersion, text.data(), nvml::kTextSize);
+  Record(common, field::kDriverVersion,
+         error == nvml::kSuccess ? DriverText(text.data()) : gap(error));
   int version = 0;
-  if (library.Call(nvml::kGetCudaVersion, &version) == nvml::kSuccess && version > 0) {
-    (*common.mutable_environment())["cuda_driver"] = FormatCudaVersion(version);
-  }
+  error = library.Call(nvml::kGetCudaVersion, &version);
+  Record(
+      common, field::kEnvironmentCudaDriver,
+      error == nvml::kSuccess ? Answer(version).IfPositive().Map(FormatCudaVersion) : gap(error));
 }
+
+// Reads each card on its own thread and sends it when it is done, so that a stuck card holds up no
+// other.
+class CardReader {
+ public:
+  CardReader(const DriverLibrary& library, Needs needs, unsigned count, Reporter& reporter)
+      : library_(library), needs_(needs), reporter_(reporter), cards_(count), unlisted_(count) {}
+
+  void Run() {
+    for (uint32_t index = 0; index < cards_.size(); ++index) {
+      Sighting& sighting = cards_[index].sighting;
+      sighting.set_number(index * (kMostMigSlots + 1));
+      sighting.mutable_device()->set_id(index);
+      *reporter_.findings().add_sightings() = sighting;
+    }
+    reporter_.findings().set_listed_all(cards_.empty());
+    reporter_.Publish();
+    std::vector<std::future<void>> readers;
+    // Where the process may start no thread, a card is read when it is awaited.
+    for (Card& card : cards_)
+      readers.push_back(
+          std::async(std::launch::async | std::launch::deferred, [&] { Read(card); }));
+    for (auto& reader : readers) reader.get();
+  }
+
+ private:
+  struct Card {
+    Sighting sighting;
+    nvml::Device handle = nullptr;
+    NvLinks links;
+  };
+
+  void Read(Card& card) {
+    Sighting& sighting = card.sighting;
+    sighting.set_error(library_.Call(nvml::kGetHandle, sighting.device().id(), &card.handle));
+    const bool reachable = sighting.error() == nvml::kSuccess;
+    const NvmlGpu gpu(library_, card.handle, sighting);
+    if (reachable) ReadNvmlIdentity(gpu);
+    reporter_.Send(sighting);
+    if (SendSlices(gpu, sighting) && --unlisted_ == 0) {
+      Findings whole;
+      whole.set_listed_all(true);
+      reporter_.Send(whole);
+    }
+
+    if (reachable) {
+      ReadNvmlFigures(gpu, needs_);
+      if (needs_.Has(v1::TOPIC_HEALTH)) ReadNvmlHealth(gpu);
+      if (needs_.topics.Meets({v1::TOPIC_LINKS, v1::TOPIC_PEERS})) card.links = ReadNvLinks(gpu);
+    }
+    sighting.set_complete(true);
+    reporter_.Send(sighting);
+    // Asking a sound card about a lost one would make both look lost.
+    if (needs_.Has(v1::TOPIC_PEERS) && sighting.error() == nvml::kSuccess)
+      SendLinksToFinished(card);
+  }
+
+  // False if some may be missing.
+  bool SendSlices(const NvmlGpu& gpu, const Sighting& card) {
+    if (card.error() != nvml::kSuccess) return true;
+    // A card whose mode is not known is asked too: it has slices or it has none.
+    if (!gpu.device().mig_mode() && !IsMarkedFailed(field::kMigMode, gpu.device())) return true;
+    const auto slices = ReadMigSlices(library_, gpu);
+    if (!slices) {
+      reporter_.Conclude(v1::OUTCOME_FAILED, fmt::format("cannot list the slices of GPU {}: {}",
+                                                         gpu.device().id(), slices.gap().reason));
+      return false;
+    }
+    uint32_t number = card.number();
+    for (Sighting slice : *slices) {
+      slice.set_number(++number);
+      slice.set_complete(true);
+      slice.mutable_device()->set_id(gpu.device().id());
+      reporter_.Send(slice);
+    }
+    if (!slices->empty()) gpu.device().set_mig_mode(true);
+    return true;
+  }
+
+  // Of each pair, the card that finishes later asks, so that none waits for another.
+  void SendLinksToFinished(const Card& card) {
+    std::unique_lock lock(finishing_);
+    const std::vector<const Card*> peers = finished_;
+    finished_.push_back(&card);
+    lock.unlock();
+
+    Findings part;
+    for (const Card* peer : peers) {
+      const auto [a, b] = std::minmax({&card, peer});
+      // The cards have been sent, and other threads are reading them.
+      Sighting a_copy = a->sighting;
+      Sighting b_copy = b->sighting;
+      *part.add_links() = ReadLinkBetween(NvmlGpu(library_, a->handle, a_copy), a->links,
+                                          NvmlGpu(library_, b->handle, b_copy), b->links);
+    }
+    reporter_.Send(part);
+  }
+
+  const DriverLibrary& library_;
+  Needs needs_;
+  Reporter& reporter_;
+  std::vector<Card> cards_;
+  std::atomic<unsigned> unlisted_;
+  std::mutex finishing_;
+  std::vector<const Card*> finished_;
+};
 
 }  // namespace
 
-void ProbeNvml(const std::optional<std::string>& driver_dir, Reporter& reporter) {
+void ProbeNvml(const std::optional<std::string>& driver_dir, Needs needs, Reporter& reporter) {
   const auto library =
       DriverLibrary::Load("libnvidia-ml.so.1", driver_dir, nvml::kFunctionNotFound, reporter);
   if (!library) return;
-  Findings& findings = reporter.findings();
+
   unsigned count = 0;
   int error = library->Call(nvml::kInit);
   if (error == nvml::kSuccess) error = library->Call(nvml::kGetCount, &count);
-  findings.set_init_error(error);
+  reporter.findings().set_init_error(error);
   if (error != nvml::kSuccess) {
     reporter.Conclude(error == nvml::kDriverNotLoaded ? v1::OUTCOME_UNAVAILABLE : v1::OUTCOME_ERROR,
-                      findings.library() + ": " + DescribeNvmlError(error));
+                      library->path() + ": " + DescribeNvmlError(error));
     return;
   }
-  ReadNvmlVersions(*library, *findings.mutable_common());
-
-  std::vector<NvmlGpu> cards;
-  for (unsigned index = 0; index < count; ++index) {
-    reporter.Publish();
-    Sighting& sighting = *findings.add_sightings();
-    sighting.mutable_device()->set_id(index);
-    nvml::Device handle = nullptr;
-    sighting.set_error(library->Call(nvml::kGetHandle, index, &handle));
-    if (sighting.error() == nvml::kSuccess) {
-      const NvmlGpu& card = cards.emplace_back(*library, handle, sighting);
-      ReadNvmlIdentity(card);
-      reporter.Publish();
-      ReadNvmlConfiguration(card);
-      ReadNvmlMemory(card);
-      ReadNvmlHealth(card);
-      if (card.device().mig_mode()) ReadMigSlices(*library, card, findings);
-    }
-    sighting.set_complete(true);
-  }
-  reporter.Publish();
-  ReadNvmlLinks(cards, findings);
+  RequireFewEnough(count);
+  ReadNvmlVersions(*library, *reporter.findings().mutable_common());
+  CardReader(*library, needs, count, reporter).Run();
 }
 
 }  // namespace lsxpu

@@ -2,56 +2,81 @@
 
 #include <cstring>
 
-#include "model/printable.h"
 #include "probe/nvidia/terms.h"
 
 namespace lsxpu {
+namespace {
 
-bool NvmlGpu::Accept(const char* field, int result) const {
+template <typename T>
+double NumberIn(const nvml::FieldValue& field) {
+  T number{};
+  std::memcpy(&number, field.value.data(), sizeof number);
+  return static_cast<double>(number);
+}
+
+Answer<double> Decode(const nvml::FieldValue& field) {
+  switch (field.type) {
+    case nvml::kValueDouble:
+      return NumberIn<double>(field);
+    case nvml::kValueUnsigned:
+      return NumberIn<uint32_t>(field);
+    case nvml::kValueUnsignedLong:
+    case nvml::kValueUnsignedLongLong:
+      return NumberIn<uint64_t>(field);
+    case nvml::kValueLongLong:
+      return NumberIn<int64_t>(field);
+    case nvml::kValueInt:
+      return NumberIn<int32_t>(field);
+    case nvml::kValueUnsignedShort:
+      return NumberIn<uint16_t>(field);
+    default:
+      return Gap{Known::kFailed, "NVML gives it in a type that is newer than this lsxpu"};
+  }
+}
+
+}  // namespace
+
+std::optional<Gap> NvmlGpu::GapOf(int result) const {
   switch (result) {
     case nvml::kSuccess:
-      return true;
+      return std::nullopt;
     // This card or this driver has no such reading, which is no fault.
     case nvml::kNotSupported:
     case nvml::kFunctionNotFound:
     case nvml::kArgumentVersionMismatch:
     case nvml::kInvalidArgument:
     case nvml::kNotFound:
-      return false;
+      return Gap();
+    case nvml::kNoPermission:
+      if (device().mig_mode())
+        return Gap{Known::kNotRead, "a card with MIG on tells it only to root"};
+      return Gap{Known::kFailed, DescribeNvmlError(result), EPERM};
     case nvml::kGpuIsLost:
       sighting_->set_error(result);
-      return false;
+      break;
     case nvml::kResetRequired:
       device().set_recovery_action(v1::RECOVERY_ACTION_RESET);
-      return false;
+      break;
     case nvml::kCorruptedInforom:
       device().set_inforom_corrupted(true);
-      return false;
+      break;
     default:
-      if (field != nullptr) {
-        device().add_unreadable(std::string(field) + ": " + DescribeNvmlError(result));
-      }
-      return false;
+      break;
   }
+  return Gap{Known::kFailed, DescribeNvmlError(result)};
 }
 
-std::optional<std::string> NvmlGpu::Text(const char* field, nvml::TextGetter getter) const {
+Answer<std::string> NvmlGpu::Text(nvml::TextGetter getter) const {
   std::array<char, nvml::kTextSize + 1> buffer{};
-  if (!Ask(field, getter, buffer.data(), nvml::kTextSize)) return std::nullopt;
-  std::string text = CleanName(buffer.data());
-  return text.empty() ? std::nullopt : std::optional(std::move(text));
+  const auto gap = Ask(getter, buffer.data(), nvml::kTextSize);
+  return gap ? *gap : DriverText(buffer.data());
 }
 
-std::optional<uint64_t> NvmlGpu::FieldValue(const char* field, unsigned id) const {
-  nvml::FieldValue answer = {.id = id};
-  if (!Ask(field, nvml::kGetFieldValues, 1, &answer) || !Accept(field, answer.error)) return {};
-  const auto read = [&](auto number) {
-    std::memcpy(&number, answer.value.data(), sizeof number);
-    return uint64_t{number};
-  };
-  const bool wide =
-      answer.type == nvml::kValueUnsignedLong || answer.type == nvml::kValueUnsignedLongLong;
-  return wide ? read(uint64_t{}) : read(uint32_t{});
+Answer<double> NvmlGpu::FieldValue(unsigned id, unsigned scope) const {
+  nvml::FieldValue field = {.id = id, .scope = scope};
+  auto gap = Ask(nvml::kGetFieldValues, 1, &field);
+  if (!gap) gap = GapOf(field.error);
+  return gap ? *gap : Decode(field);
 }
 
 }  // namespace lsxpu

@@ -1,11 +1,12 @@
 #pragma once
 
-#include <optional>
+#include <array>
 #include <string>
-#include <type_traits>
+#include <tuple>
 
+#include "probe/base/answer.h"
 #include "probe/base/driver_library.h"
-#include "probe/base/pool.h"
+#include "probe/nvidia/abi.h"
 
 namespace lsxpu {
 
@@ -16,29 +17,43 @@ class NvmlGpu {
       : library_(&library), handle_(handle), sighting_(&sighting) {}
 
   nvml::Device handle() const { return handle_; }
-  Sighting& sighting() const { return *sighting_; }
   v1::Device& device() const { return *sighting_->mutable_device(); }
 
-  // Whether the call succeeded. `field` is what a refusal is recorded under; null records none.
-  template <typename... Parameters>
-  bool Ask(const char* field, nvml::Getter<Parameters...> getter,
-           std::type_identity_t<Parameters>... arguments) const {
-    // A lost card can take seconds over each further call.
-    return sighting_->error() == 0 && Accept(field, library_->Call(getter, handle_, arguments...));
+  template <typename T>
+  void Record(const Field& field, const Answer<T>& answer) const {
+    lsxpu::Record(device(), field, answer);
   }
 
   // For a getter whose last parameter receives the one answer.
   template <typename T, typename Getter, typename... Arguments>
-  std::optional<T> Get(const char* field, Getter getter, Arguments... arguments) const {
+  Answer<T> Get(Getter getter, Arguments... arguments) const {
     T value{};
-    return Ask(field, getter, arguments..., &value) ? std::optional(value) : std::nullopt;
+    const auto gap = Ask(getter, arguments..., &value);
+    return gap ? Answer<T>(*gap) : value;
   }
 
-  std::optional<std::string> Text(const char* field, nvml::TextGetter getter) const;
-  std::optional<uint64_t> FieldValue(const char* field, unsigned id) const;
+  // For a getter that takes only several answers of one type.
+  template <typename T, typename... More>
+  auto GetEach(nvml::Getter<T*, More...> getter) const {
+    std::array<T, 1 + sizeof...(More)> values{};
+    const auto gap = std::apply([&](auto&... each) { return Ask(getter, &each...); }, values);
+    return gap ? Answer<decltype(values)>(*gap) : values;
+  }
+
+  Answer<std::string> Text(nvml::TextGetter getter) const;
+  Answer<double> FieldValue(unsigned id, unsigned scope = 0) const;
+
+  // Nothing if the call succeeds.
+  template <typename... Parameters>
+  std::optional<Gap> Ask(nvml::Getter<Parameters...> getter,
+                         std::type_identity_t<Parameters>... arguments) const {
+    // A lost card can take seconds over each further call.
+    return GapOf(sighting_->error() != 0 ? sighting_->error()
+                                         : library_->Call(getter, handle_, arguments...));
+  }
 
  private:
-  bool Accept(const char* field, int result) const;
+  std::optional<Gap> GapOf(int result) const;
 
   const DriverLibrary* library_;
   nvml::Device handle_;

@@ -4,7 +4,7 @@
 
 namespace lsxpu {
 
-// Load, PCIe link, memory errors, recovery action and fabric state.
-void ReadNvmlHealth(const NvmlGpu& gpu);
+// Memory errors, PCIe replays and the fabric.
+void ReadNvmlHealth(const NvmlGpu& card);
 
 }  // namespace lsxpu

@@ -2,11 +2,12 @@
 
 #include <algorithm>
 
-#include "model/enum_names.h"
+#include "model/fields.h"
 #include "model/inventory.h"
 #include "model/strings.h"
 #include "probe/base/diagnosis.h"
 #include "probe/nvidia/abi.h"
+#include "probe/nvidia/mask.h"
 #include "probe/nvidia/terms.h"
 
 namespace lsxpu {
@@ -23,11 +24,13 @@ std::optional<Diagnosis> DiagnoseOwnNode(const NvidiaGpu& gpu, const NvidiaEvide
 
 // The container runtime hides the kernel's entries for the cards that it did not grant.
 bool IsHiddenByContainer(const NvidiaGpu& gpu, const NvidiaEvidence& evidence) {
-  return gpu.kernel == nullptr && evidence.kernel.kernel_list() && gpu.device.has_kernel_driver();
+  return gpu.kernel == nullptr && evidence.kernel.listed_all() && gpu.device.has_kernel_driver();
 }
 
 // A card that a working NVML does not list.
 Diagnosis DiagnoseUnlisted(const NvidiaGpu& gpu, const NvidiaEvidence& evidence) {
+  if (IsFailure(evidence.kernel.outcome()))
+    return DiagnoseFailedProbe("nvidia-kernel", evidence.kernel);
   if (gpu.kernel != nullptr && gpu.kernel->error() != 0) {
     return {v1::STATE_DENIED, v1::CAUSE_NOT_GRANTED, "the module's NVreg_ExcludedGpus names it"};
   }
@@ -73,7 +76,7 @@ std::optional<Diagnosis> DiagnoseCard(const NvidiaGpu& gpu, const NvidiaEvidence
     return Diagnosis{v1::STATE_NO_DRIVER, v1::CAUSE_OTHER_KERNEL_DRIVER,
                      "the kernel driver " + device.kernel_driver() + " holds it"};
   }
-  if (evidence.nvml.outcome() == v1::OUTCOME_OK) return DiagnoseUnlisted(gpu, evidence);
+  if (evidence.nvml.listed_all()) return DiagnoseUnlisted(gpu, evidence);
   return std::nullopt;
 }
 
@@ -138,11 +141,7 @@ class NvidiaJudge {
     }
     if (auto own = DiagnoseCard(gpu, evidence_)) return own;
     if (!gpu.in_cuda) return DiagnoseAbsentFromCuda(gpu);
-    // CUDA also lists a GPU that needs a reset. Only NVML could have told.
-    const bool vetted = gpu.nvml != nullptr && gpu.nvml->complete();
-    if (!vetted && IsFailure(evidence_.nvml.outcome()))
-      return DiagnoseFailedProbe("nvml", evidence_.nvml);
-    return std::nullopt;
+    return DoubtAbout(gpu.card ? gpus_[*gpu.card] : gpu, gpu.device);
   }
 
   void NoteWhatMaskLeaves(v1::Host& host) const {
@@ -159,13 +158,24 @@ class NvidiaJudge {
   }
 
  private:
+  // CUDA also lists a GPU that needs a reset. Only NVML could have told.
+  std::optional<Diagnosis> DoubtAbout(const NvidiaGpu& card, const v1::Device& device) const {
+    const bool vetted = card.nvml != nullptr && card.nvml->complete();
+    if (!vetted && IsFailure(evidence_.nvml.outcome()))
+      return DiagnoseFailedProbe("nvml", evidence_.nvml);
+    for (const Field* field : {&field::kRecoveryAction, &field::kComputeMode}) {
+      if (IsMarkedFailed(*field, device))
+        return Diagnosis{v1::STATE_UNKNOWN, v1::CAUSE_PROBE_FAILED, DescribeGap(*field, device)};
+    }
+    return std::nullopt;
+  }
+
   // Our own reading of the mask. It only explains, and stands in when CUDA gave no answer.
   void ReadMask(const Mask& mask) {
     std::vector<const NvidiaGpu*> order;
     for (const NvidiaGpu& gpu : gpus_) {
       const bool listed = gpu.nvml != nullptr && gpu.nvml->error() == 0;
-      const bool presumed =
-          evidence_.nvml.outcome() != v1::OUTCOME_OK && MayBeKnownToDriver(gpu, evidence_);
+      const bool presumed = !evidence_.nvml.listed_all() && MayBeKnownToDriver(gpu, evidence_);
       if (listed || presumed || gpu.in_cuda) order.push_back(&gpu);
     }
     const auto slices =
@@ -203,7 +213,7 @@ class NvidiaJudge {
     if (cuda.outcome() == v1::OUTCOME_SKIPPED || IsFailure(cuda.outcome())) {
       if (reading_is_sure_ && !MaskNames(gpu) && !gpu.card) return Masked();
       if (IsFailure(cuda.outcome())) return DiagnoseFailedProbe("cuda", cuda);
-      return Diagnosis{v1::STATE_UNKNOWN, v1::CAUSE_NOT_ASKED, "the driver was not asked"};
+      return DiagnoseNotAsked();
     }
     if (gpu.nvml == nullptr && cuda.sightings().empty() && !IsFailure(evidence_.nvml.outcome())) {
       if (auto kernel = DiagnoseKernel(gpu, evidence_)) return kernel;

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "probe/nvidia/merge.h"
+#include "probe/nvidia/evidence.h"
 
 namespace lsxpu {
 

@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "model/inventory.h"
 #include "model/pci_address.h"
+#include "model/printable.h"
 #include "probe/nvidia/abi.h"
 
 namespace lsxpu {
@@ -66,14 +68,50 @@ std::string DescribeCudaError(int error) {
   return fmt::format("{} (CUDA error {})", CudaErrorMeaning(error), error);
 }
 
-void SetComputeMode(v1::Device& device, int mode) {
-  if (mode == nvml::kModeDefault) device.set_compute_mode(v1::COMPUTE_MODE_DEFAULT);
-  if (mode == nvml::kModeProhibited) device.set_compute_mode(v1::COMPUTE_MODE_PROHIBITED);
-  if (mode == nvml::kModeExclusive) device.set_compute_mode(v1::COMPUTE_MODE_EXCLUSIVE);
+Answer<v1::ComputeMode> ComputeModeOf(int mode) {
+  if (mode == nvml::kModeDefault) return v1::COMPUTE_MODE_DEFAULT;
+  if (mode == nvml::kModeProhibited) return v1::COMPUTE_MODE_PROHIBITED;
+  if (mode == nvml::kModeExclusive) return v1::COMPUTE_MODE_EXCLUSIVE;
+  return Gap();
 }
 
-void SetPciAddress(v1::Device& device, std::string_view text) {
-  if (const auto address = PciAddress::Parse(text)) device.set_pci_bus_id(address->ToString());
+Answer<std::string> PciAddressOf(const std::string& text) {
+  const auto address = PciAddress::Parse(text);
+  return address ? Answer(address->ToString()) : Gap();
+}
+
+Answer<std::string> AddressIn(nvml::PciInfo pci) {
+  pci.bus_id.back() = '\0';
+  return PciAddressOf(pci.bus_id.data());
+}
+
+void RecordCapability(v1::Device& device, const Answer<std::array<int, 2>>& capability) {
+  if (Feeds(device, {&field::kComputeCapability, &field::kArchitecture}, capability))
+    SetCapability(device, (*capability)[0], (*capability)[1]);
+}
+
+void RecordModel(v1::Device& device, const Answer<std::string>& name) {
+  Record(device, field::kModel, name);
+  if (name) device.set_model_source(v1::MODEL_SOURCE_DRIVER);
+}
+
+Answer<std::string> DriverText(const char* text) {
+  std::string clean = CleanName(text);
+  return clean.empty() ? Gap() : Answer(std::move(clean));
+}
+
+std::string FormatUuid(const std::array<unsigned char, 16>& bytes) {
+  std::string text;
+  for (size_t i = 0; i < bytes.size(); ++i) {
+    text += fmt::format("{}{:02x}", i == 4 || i == 6 || i == 8 || i == 10 ? "-" : "", bytes[i]);
+  }
+  return text;
+}
+
+void RequireFewEnough(size_t gpus) {
+  if (gpus < kMaxDevices) return;
+  throw std::runtime_error(
+      fmt::format("the driver counts {} GPUs, and a host may have {} devices", gpus, kMaxDevices));
 }
 
 std::string FormatCudaVersion(int version) {

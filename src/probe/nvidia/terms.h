@@ -1,10 +1,13 @@
 // How the values that NVML and CUDA share are put into the record.
 #pragma once
 
+#include <array>
 #include <string>
 #include <string_view>
 
 #include "lsxpu/v1/device.pb.h"
+#include "probe/base/answer.h"
+#include "probe/nvidia/abi.h"
 
 namespace lsxpu {
 
@@ -12,9 +15,27 @@ namespace lsxpu {
 std::string DescribeNvmlError(int error);
 std::string DescribeCudaError(int error);
 
-void SetComputeMode(v1::Device& device, int mode);
-// Ignores text that is no address.
-void SetPciAddress(v1::Device& device, std::string_view text);
+Answer<v1::ComputeMode> ComputeModeOf(int mode);
+// In the spelling of sysfs.
+Answer<std::string> PciAddressOf(const std::string& text);
+
+Answer<std::string> AddressIn(nvml::PciInfo pci);
+
+// `capability` is the major and the minor number.
+void RecordCapability(v1::Device& device, const Answer<std::array<int, 2>>& capability);
+
+void RecordModel(v1::Device& device, const Answer<std::string>& name);
+
+// Cleaned for the record. A driver gives the empty text for what it lacks.
+Answer<std::string> DriverText(const char* text);
+
+inline bool IsOn(int flag) { return flag != 0; }
+
+// As 8-4-4-4-12 hex digits.
+std::string FormatUuid(const std::array<unsigned char, 16>& bytes);
+
+// Throws, and so fails the probe, past the limit of devices.
+void RequireFewEnough(size_t gpus);
 
 // 12040 is "12.4".
 std::string FormatCudaVersion(int version);

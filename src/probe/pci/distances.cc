@@ -1,10 +1,12 @@
 #include "probe/pci/distances.h"
 
 #include <algorithm>
-#include <map>
+#include <utility>
 
 #include "model/inventory.h"
+#include "model/links.h"
 #include "model/pci_address.h"
+#include "model/reading.h"
 
 namespace lsxpu {
 namespace {
@@ -37,7 +39,18 @@ Sighting LocationOf(const v1::Device& device, const Findings& pci) {
 void FindNearestRdma(const Sighting& location, const Findings& pcie, v1::Device& device) {
   for (const Sighting& card : pcie.rdma_cards()) {
     const auto distance = PcieDistance(location, card);
-    if (distance && (!device.has_rdma_link() || *distance < device.rdma_link())) {
+    if (!distance) {
+      // This card may be the nearest.
+      const bool failed = IsMarkedFailed(field::kNumaNode, device) ||
+                          IsMarkedFailed(field::kNumaNode, card.device());
+      if (!failed || pcie.rdma_cards_size() == 1) continue;
+      for (const Field* field : {&field::kRdmaDevice, &field::kRdmaLink}) {
+        ClearReading(*field, device);
+        MarkGap(device, *field, {Known::kFailed, "a NUMA node could not be read"});
+      }
+      return;
+    }
+    if (!device.has_rdma_link() || DistanceOf(*distance) < DistanceOf(device.rdma_link())) {
       device.set_rdma_device(card.device().name());
       device.set_rdma_link(*distance);
     }
@@ -49,34 +62,38 @@ void FindNearestRdma(const Sighting& location, const Findings& pcie, v1::Device&
 
 }  // namespace
 
-void AddDistances(const Findings& pci, const Findings& pcie, v1::Host& host) {
-  std::map<std::pair<std::string, std::string>, v1::Link> reported;
-  for (const v1::Link& link : host.links())
-    reported.try_emplace(std::minmax(link.from(), link.to()), link);
-  host.clear_links();
-
-  std::vector<std::pair<const v1::Device*, Sighting>> gpus;
+void AddNearestRdma(const Findings& pci, const Findings& pcie, v1::Host& host) {
   for (v1::Device& device : *host.mutable_devices()) {
-    if (device.type() == v1::DEVICE_TYPE_CPU) continue;
-    Sighting location = LocationOf(device, pci);
-    FindNearestRdma(location, pcie, device);
-    // MIG slices have no links: no peer can reach them.
-    if (IsGpu(device) && !IsMigSlice(device)) gpus.emplace_back(&device, std::move(location));
+    if (IsCpu(device)) continue;
+    device.MergeFrom(pcie.common());
+    FindNearestRdma(LocationOf(device, pci), pcie, device);
   }
-  for (auto a = gpus.begin(); a != gpus.end(); ++a) {
-    for (auto b = a + 1; b != gpus.end(); ++b) {
-      const std::string from = PlaceOf(*a->first);
-      const std::string to = PlaceOf(*b->first);
-      v1::Link link = reported[std::minmax(from, to)];
-      if (a->first->has_pci_bus_id() && a->first->pci_bus_id() == b->first->pci_bus_id()) {
+}
+
+void AddDistances(const Findings& pci, v1::Host& host) {
+  struct End {
+    const v1::Device* device;
+    std::string place;
+    Sighting location;
+  };
+  std::vector<End> ends;
+  for (const v1::Device& device : host.devices()) {
+    if (IsGpu(device) && !IsSlice(device))
+      ends.push_back({&device, PlaceOf(device), LocationOf(device, pci)});
+  }
+  const auto from_drivers = std::exchange(*host.mutable_links(), {});
+  const LinkIndex reported(from_drivers);
+  for (auto a = ends.begin(); a != ends.end(); ++a) {
+    for (auto b = a + 1; b != ends.end(); ++b) {
+      v1::Link link = reported.Between(a->place, b->place);
+      if (a->device->has_pci_bus_id() && a->device->pci_bus_id() == b->device->pci_bus_id()) {
         link.set_type(v1::LINK_TYPE_SAME_CARD);
-      } else if (const auto distance = PcieDistance(a->second, b->second);
-                 distance && !link.has_type()) {
-        link.set_type(*distance);
+      } else if (!link.has_type() && !link.has_unreadable()) {
+        if (const auto distance = PcieDistance(a->location, b->location)) link.set_type(*distance);
       }
-      if (!link.has_type() && !link.has_peer_access()) continue;
-      link.set_from(from);
-      link.set_to(to);
+      if (!link.has_type() && !link.has_peer_access() && !link.has_unreadable()) continue;
+      link.set_from(a->place);
+      link.set_to(b->place);
       *host.add_links() = std::move(link);
     }
   }

@@ -1,12 +1,15 @@
 #pragma once
 
 #include "lsxpu/v1/inventory.pb.h"
-#include "probe/base/pool.h"
+#include "probe/base/reporter.h"
 
 namespace lsxpu {
 
+// Gives each device but the CPU its nearest RDMA card.
+void AddNearestRdma(const Findings& pci, const Findings& pcie, v1::Host& host);
+
 // Leaves the host one link for each pair of GPUs that anything is known of, in device order: the
-// driver's, else the PCIe distance. Gives each GPU its nearest RDMA card.
-void AddDistances(const Findings& pci, const Findings& pcie, v1::Host& host);
+// driver's, else the PCIe distance. A link that the driver failed to give stays without a type.
+void AddDistances(const Findings& pci, v1::Host& host);
 
 }  // namespace lsxpu

@@ -7,6 +7,7 @@
 
 #include "model/pci_address.h"
 #include "model/printable.h"
+#include "model/vendors.h"
 #include "probe/pci/pci_names.h"
 
 namespace lsxpu {
@@ -15,37 +16,34 @@ namespace {
 constexpr const char* kPciDevices = "sys/bus/pci/devices";
 constexpr uint16_t kIntelVendor = 0x8086;
 
-struct PciIds {
-  std::optional<uint32_t> vendor;
-  std::optional<uint32_t> device;
-};
-
-// The class and subclass, as 0x0302.
-std::optional<uint32_t> ReadPciClass(const SysDir& dir) {
-  auto code = ReadPciHex(dir, "class", 6);
-  if (!code) {
-    const std::string uevent = dir.Read("uevent");
-    const std::string_view digits = FindValue(uevent, "PCI_CLASS", '=').value_or("");
-    if (digits.size() >= 5) code = ParseInteger<uint32_t>(digits, 16);
-  }
-  return code ? std::optional(*code >> 8U) : std::nullopt;
+// `uevent` repeats the other files, and some captures have only it.
+Answer<uint32_t> UeventHex(const SysDir& dir, std::string_view key, size_t part, size_t digits) {
+  return dir.Parsed("uevent", [&](std::string_view uevent) {
+    const auto parts = Split(FindValue(uevent, key, '=').value_or(""), ':');
+    const bool whole = part < parts.size() && parts[part].size() >= digits;
+    return whole ? ParseInteger<uint32_t>(parts[part], 16) : std::nullopt;
+  });
 }
 
-PciIds ReadPciIds(const SysDir& root, const SysDir& dir, const std::string& address) {
-  PciIds ids = {ReadPciHex(dir, "vendor", 4), ReadPciHex(dir, "device", 4)};
-  if (ids.vendor && ids.device) return ids;
-  const std::string uevent = dir.Read("uevent");
-  const std::string_view both = FindValue(uevent, "PCI_ID", '=').value_or("");
-  if (both.size() == 9 && both[4] == ':') {
-    return {ParseInteger<uint32_t>(both.substr(0, 4), 16),
-            ParseInteger<uint32_t>(both.substr(5), 16)};
+// The class and subclass, as 0x0302.
+Answer<uint32_t> ReadPciClass(const SysDir& dir) {
+  return ReadPciHex(dir, "class", 6)
+      .OrElse([&] { return UeventHex(dir, "PCI_CLASS", 0, 5); })
+      .Map([](uint32_t code) { return code >> 8U; });
+}
+
+Answer<uint32_t> ReadPciVendor(const SysDir& root, const SysDir& dir, const std::string& address) {
+  auto vendor = ReadPciHex(dir, "vendor", 4).OrElse([&] { return UeventHex(dir, "PCI_ID", 0, 4); });
+  if (vendor) return vendor;
+  for (const Vendor& known : Vendors()) {
+    if (!known.card_list.empty() && root.Dir(std::string(known.card_list)).Exists(address))
+      return uint32_t{known.pci_vendor};
   }
-  if (!ids.vendor && root.Exists("proc/driver/nvidia/gpus/" + address)) ids.vendor = kNvidiaVendor;
-  return ids;
+  return vendor;
 }
 
 // The displays of management controllers and hypervisors compute nothing.
-bool IsConsoleDisplay(uint32_t vendor, std::optional<uint32_t> device) {
+bool IsConsoleDisplay(uint32_t vendor, const Answer<uint32_t>& device) {
   constexpr auto kVendors = std::to_array<uint32_t>({
       0x1013,  // Cirrus Logic
       0x102b,  // Matrox
@@ -64,9 +62,10 @@ bool IsConsoleDisplay(uint32_t vendor, std::optional<uint32_t> device) {
       0x5333,  // S3
       0x80ee,  // VirtualBox
   });
+  constexpr uint32_t kAti = 0x1002;
   constexpr uint32_t kAtiEs1000 = 0x515e;
   constexpr uint32_t kAtiRageXl = 0x4752;
-  if (vendor == kAmdVendor) return device == kAtiEs1000 || device == kAtiRageXl;
+  if (vendor == kAti) return device == kAtiEs1000 || device == kAtiRageXl;
   return std::ranges::find(kVendors, vendor) != kVendors.end();
 }
 
@@ -80,17 +79,21 @@ bool IsAcceleratorClass(uint32_t pci_class, const SysDir& dir) {
 
 std::optional<std::string> BoundDriver(const SysDir& dir) {
   if (auto name = dir.LinkName("driver")) return name;
-  const std::string uevent = dir.Read("uevent");
+  const std::string uevent = dir.Text("uevent").ValueOr("");
   const auto name = FindValue(uevent, "DRIVER", '=');
   return name ? std::optional(CleanName(*name)) : std::nullopt;
 }
 
-void DescribeCard(const SysDir& dir, uint16_t vendor, std::optional<uint32_t> product,
+void DescribeCard(const SysDir& dir, uint32_t vendor, const Answer<uint32_t>& product,
                   v1::Device& device) {
-  if (product) device.set_pci_device_id(fmt::format("{:#06x}", *product));
+  const auto hex = [](uint32_t id) { return fmt::format("{:#06x}", id); };
+  device.set_vendor_id(hex(vendor));
+  Record(device, field::kPciDeviceId, product.Map(hex));
+  if (vendor == kIntelVendor) device.set_vendor("Intel");
   if (!device.has_vendor()) device.set_vendor(PciVendorName(vendor).value_or(device.vendor_id()));
   if (const auto name = product ? PciProductName(vendor, *product) : std::nullopt) {
     device.set_model(*name);
+    device.set_model_source(v1::MODEL_SOURCE_PCI);
   }
   if (const auto driver = BoundDriver(dir)) device.set_kernel_driver(*driver);
   // Intel reserves this address for the GPU inside the processor.
@@ -105,37 +108,22 @@ SysDir PciDir(const SysDir& root, const std::string& address) {
   return root.Dir(kPciDevices).Dir(address.empty() ? "none" : address);
 }
 
-v1::Device DeviceOfVendor(uint16_t vendor) {
-  v1::Device device;
-  device.set_type(v1::DEVICE_TYPE_OTHER);
-  device.set_category(v1::CATEGORY_GPU);
-  device.set_vendor_id(fmt::format("{:#06x}", vendor));
-  if (vendor == kNvidiaVendor) {
-    device.set_type(v1::DEVICE_TYPE_CUDA);
-    device.set_vendor("NVIDIA");
-  } else if (vendor == kAmdVendor) {
-    device.set_type(v1::DEVICE_TYPE_ROCM);
-    device.set_vendor("AMD");
-  } else if (vendor == kIntelVendor) {
-    device.set_vendor("Intel");
-  }
-  return device;
-}
-
-std::optional<uint32_t> ReadPciHex(const SysDir& device, const std::string& name, size_t digits) {
-  const std::string text = device.Read(name);
-  std::string_view value = Trim(text);
-  if (!ConsumePrefix(value, "0x") || value.size() < digits) return std::nullopt;
-  const auto number = ParseInteger<uint32_t>(value, 16);
-  return number && *number >> (4 * digits) == 0 ? number : std::nullopt;
+Answer<uint32_t> ReadPciHex(const SysDir& device, const std::string& name, size_t digits) {
+  return device.Parsed(name, [&](std::string_view value) -> std::optional<uint32_t> {
+    if (!ConsumePrefix(value, "0x") || value.size() < digits) return std::nullopt;
+    const auto number = ParseInteger<uint32_t>(value, 16);
+    return number && *number >> (4 * digits) == 0 ? number : std::nullopt;
+  });
 }
 
 void ReadPciLocation(const SysDir& device, Sighting& sighting) {
   // The kernel writes -1 for "no affinity", which is common in virtual machines.
-  const auto node = device.Number<unsigned>("numa_node");
-  if (node && *node < kMaxCpus) sighting.mutable_device()->set_numa_node(*node);
-  const auto cpus = device.Cpus("local_cpulist", "local_cpus");
-  if (cpus && !cpus->empty()) sighting.mutable_device()->set_local_cpus(FormatCpuList(*cpus));
+  Record(*sighting.mutable_device(), field::kNumaNode,
+         device.Number<int16_t>("numa_node").If([](int node) { return node >= 0; }));
+  Record(*sighting.mutable_device(), field::kLocalCpus,
+         device.Cpus("local_cpulist", "local_cpus")
+             .If([](const CpuSet& cpus) { return !cpus.empty(); })
+             .Map(FormatCpuList));
 
   const std::string path = device.Resolve(".").value_or("");
   auto parts = Split(path, '/');
@@ -152,18 +140,18 @@ bool IsAsleep(const SysDir& device) {
 
 void ProbePci(const SysDir& root, Reporter& reporter) {
   const SysDir devices = root.Dir(kPciDevices);
-  if (!devices && errno != ENOENT) {
-    reporter.Conclude(v1::OUTCOME_FAILED, "cannot open /sys/bus/pci/devices: " + ErrnoText());
-  } else if (!devices && root.live() && !root.Exists("sys/devices")) {
+  if (!devices && root.live() && !root.MayExist("sys/devices")) {
     reporter.Conclude(v1::OUTCOME_FAILED, "/sys is not mounted");
   }
-  for (const SysDir::Entry& entry : devices.Entries()) {
+  for (const SysDir::Entry& entry : devices.Entries().Required()) {
     const auto address = PciAddress::Parse(entry.name);
     if (!address || address->ToString() != entry.name) continue;
     const SysDir dir = devices.Dir(entry.name);
     const auto pci_class = ReadPciClass(dir);
     if (pci_class && !IsDisplayClass(*pci_class) && !IsAcceleratorClass(*pci_class, dir)) continue;
-    const auto [vendor, product] = ReadPciIds(root, dir, entry.name);
+    const auto vendor = ReadPciVendor(root, dir, entry.name);
+    const auto product =
+        ReadPciHex(dir, "device", 4).OrElse([&] { return UeventHex(dir, "PCI_ID", 1, 4); });
     if (!pci_class || !vendor) {
       reporter.Conclude(v1::OUTCOME_FAILED,
                         "cannot tell what kind of device " + entry.name + " is");
@@ -172,14 +160,13 @@ void ProbePci(const SysDir& root, Reporter& reporter) {
     if (IsDisplayClass(*pci_class) && IsConsoleDisplay(*vendor, product)) continue;
 
     Sighting& sighting = *reporter.findings().add_sightings();
-    v1::Device& device = *sighting.mutable_device() =
-        DeviceOfVendor(static_cast<uint16_t>(*vendor));
+    v1::Device& device = *sighting.mutable_device() = NewDevice(VendorOnPci(*vendor));
     device.set_pci_bus_id(entry.name);
-    // AMD's Instinct cards are GPUs of the accelerator class.
+    // A vendor's GPUs may be of the accelerator class too.
     if (!IsDisplayClass(*pci_class) && device.type() == v1::DEVICE_TYPE_OTHER) {
       device.set_category(v1::CATEGORY_ACCELERATOR);
     }
-    DescribeCard(dir, static_cast<uint16_t>(*vendor), product, device);
+    DescribeCard(dir, *vendor, product, device);
     ReadPciLocation(dir, sighting);
   }
 }

@@ -13,7 +13,7 @@ const std::string& PciIdList() {
     constexpr size_t kLongest = size_t{16} << 20U;
     for (const char* path :
          {"usr/share/misc/pci.ids", "usr/share/hwdata/pci.ids", "usr/share/pci.ids"}) {
-      if (auto text = SysDir::Live().TryRead(path, kLongest).text) return std::move(*text);
+      if (const auto text = SysDir::Live().Text(path, kLongest)) return *text;
     }
     return std::string();
   }();
@@ -51,11 +51,6 @@ std::optional<std::string> PciVendorName(uint32_t vendor) {
 
 std::optional<std::string> PciProductName(uint32_t vendor, uint32_t device) {
   return RestOfLine(After(VendorSection(vendor).value_or(""), fmt::format("\n\t{:04x}  ", device)));
-}
-
-std::optional<std::string> AmdProductName(uint32_t device, uint32_t revision) {
-  const std::string list = SysDir::Live().Read("usr/share/libdrm/amdgpu.ids");
-  return RestOfLine(After(list, fmt::format("\n{:04X},\t{:02X},\t", device, revision)));
 }
 
 }  // namespace lsxpu

@@ -11,51 +11,57 @@ namespace lsxpu {
 namespace {
 
 // "16.0 GT/s PCIe" is generation 4. Older kernels leave out the ".0".
-std::optional<uint32_t> ReadGeneration(const SysDir& port, const std::string& name) {
-  constexpr std::array<std::string_view, 7> kSpeeds = {"2.5", "5", "8", "16", "32", "64", "128"};
-  const std::string speed = ReplaceAll(port.Read(name), ".0 ", " ");
-  for (uint32_t i = 0; i < kSpeeds.size(); ++i) {
-    if (speed.starts_with(std::string(kSpeeds[i]) + " GT/s")) return i + 1;
-  }
-  return std::nullopt;
+Answer<uint32_t> ReadGeneration(const SysDir& port, const std::string& name) {
+  const auto parse = [](std::string_view text) -> std::optional<uint32_t> {
+    constexpr std::array<std::string_view, 7> kSpeeds = {"2.5", "5", "8", "16", "32", "64", "128"};
+    const std::string speed = ReplaceAll(text, ".0 ", " ");
+    for (uint32_t i = 0; i < kSpeeds.size(); ++i) {
+      if (speed.starts_with(std::string(kSpeeds[i]) + " GT/s")) return i + 1;
+    }
+    return text.starts_with("Unknown") ? std::optional(0U) : std::nullopt;
+  };
+  return port.Parsed(name, parse).IfPositive();
 }
 
 // A port with no link says 0, and one that does not answer 63 or 255.
-std::optional<uint32_t> ReadWidth(const SysDir& port, const std::string& name) {
-  constexpr std::array<uint32_t, 7> kWidths = {1, 2, 4, 8, 12, 16, 32};
-  const auto width = port.Number<uint32_t>(name);
-  return std::ranges::find(kWidths, width) != kWidths.end() ? width : std::nullopt;
+Answer<uint32_t> ReadWidth(const SysDir& port, const std::string& name) {
+  return port.Number<uint32_t>(name).If([](uint32_t width) {
+    constexpr std::array<uint32_t, 7> kWidths = {1, 2, 4, 8, 12, 16, 32};
+    return std::ranges::find(kWidths, width) != kWidths.end();
+  });
 }
 
-// A Radeon's own link ends at a switch on the card, so only the narrowest link on the way to the
+// A card's own link may end at a switch on the card, so only the narrowest link on the way to the
 // root port says what the card gets.
 void ReadLink(const SysDir& root, const Sighting& card, v1::Device& device) {
   std::vector<SysDir> ports;
   ports.push_back(PciDir(root, card.device().pci_bus_id()));
-  if (IsAsleep(ports.front())) return;
+  const bool asleep = IsAsleep(ports.front());
   for (int i = card.pci_path_size() - 1; i >= 0 && PciAddress::Parse(card.pci_path(i)); --i) {
     ports.push_back(ports.back().Dir(".."));
   }
-  const auto narrowest = [&](const auto& read, const std::string& name) {
-    std::optional<uint32_t> least = read(ports.front(), name);
+  const auto narrowest = [&](const auto& read, const std::string& name) -> Answer<uint32_t> {
+    if (asleep) return AsleepGap();
+    Answer<uint32_t> least = read(ports.front(), name);
     for (size_t i = 1; least && i < ports.size(); ++i) {
-      least = std::min(*least, read(ports[i], name).value_or(*least));
+      const Answer<uint32_t> above = read(ports[i], name);
+      if (above.failed() || (above && *above < *least)) least = above;
     }
     return least;
   };
-  if (const auto v = narrowest(ReadGeneration, "current_link_speed"))
-    device.set_pcie_generation(*v);
-  if (const auto v = narrowest(ReadGeneration, "max_link_speed"))
-    device.set_pcie_max_generation(*v);
-  if (const auto v = narrowest(ReadWidth, "current_link_width")) device.set_pcie_width(*v);
-  if (const auto v = narrowest(ReadWidth, "max_link_width")) device.set_pcie_max_width(*v);
+  Record(device, field::kPcieGeneration, narrowest(ReadGeneration, "current_link_speed"));
+  Record(device, field::kPcieMaxGeneration, narrowest(ReadGeneration, "max_link_speed"));
+  Record(device, field::kPcieWidth, narrowest(ReadWidth, "current_link_width"));
+  Record(device, field::kPcieMaxWidth, narrowest(ReadWidth, "max_link_width"));
 }
 
 }  // namespace
 
 void ProbePcie(const SysDir& root, const Findings& pci, Reporter& reporter) {
   const SysDir rdma = root.Dir("sys/class/infiniband");
-  for (const SysDir::Entry& entry : rdma.Entries()) {
+  const auto entries = rdma.Entries();
+  Feeds(*reporter.findings().mutable_common(), {&field::kRdmaDevice, &field::kRdmaLink}, entries);
+  for (const SysDir::Entry& entry : entries.ValueOr({})) {
     const SysDir device = rdma.Dir(entry.name).Dir("device");
     if (!device) continue;
     Sighting& card = *reporter.findings().add_rdma_cards();

@@ -7,6 +7,7 @@ namespace lsxpu {
 
 // Reads the PCIe link of each card in `pci`, and finds the RDMA cards. Unlike the listing of the
 // cards, reading a link talks to the hardware.
+// `common` tells if the RDMA cards could not be listed.
 void ProbePcie(const SysDir& root, const Findings& pci, Reporter& reporter);
 
 }  // namespace lsxpu

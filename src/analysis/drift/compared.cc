@@ -1,0 +1,50 @@
+#include "analysis/drift/compared.h"
+
+#include <algorithm>
+
+#include "model/strings.h"
+#include "model/value.h"
+
+namespace lsxpu {
+
+bool IsComparedPerDevice(const Field& field) {
+  return field.stability != v1::FieldInfo::VOLATILE && field.type != FieldType::kMap &&
+         &field != &field::kHost && &field != &field::kEnvironmentKernel;
+}
+
+Fact FactOf(const v1::Link& link) {
+  if (link.has_unreadable() || (link.has_type() && NameOf(link.type()).empty()))
+    return {.how = Known::kFailed};
+  return link.has_type() ? Fact::Of(DescribeLink(link)) : Fact();
+}
+
+std::string ShowFact(const Field* field, const Fact& fact, const Fact& other) {
+  if (!fact.known()) return fact.how >= Known::kNotRead ? "unknown" : "none";
+  return field == nullptr ? std::get<std::string>(fact.value)
+                          : FormatHumanApart(*field, fact.value, other.value);
+}
+
+std::optional<std::string> DescribeListChange(const Value& before, const Value& after) {
+  const auto* old_list = std::get_if<List>(&before);
+  const auto* new_list = std::get_if<List>(&after);
+  if (old_list == nullptr || new_list == nullptr) return std::nullopt;
+  List parts;
+  const auto add = [&](const std::string& verb, List only, const List& others) {
+    std::erase_if(only,
+                  [&](const std::string& item) { return std::ranges::count(others, item) > 0; });
+    if (!only.empty()) parts.push_back(verb + Join(only, " "));
+  };
+  add("lacks ", *old_list, *new_list);
+  add("adds ", *new_list, *old_list);
+  return parts.empty() ? "is in another order" : Join(parts, ", ");
+}
+
+Needs DriftNeeds() {
+  Needs needs = {kAllKinds, {v1::TOPIC_PEERS}};
+  for (const Field* field : field::All()) {
+    if (IsComparedPerDevice(*field)) needs.topics |= field->topics;
+  }
+  return needs;
+}
+
+}  // namespace lsxpu

@@ -1,0 +1,158 @@
+#include "analysis/drift/configuration.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "analysis/drift/compared.h"
+#include "model/inventory.h"
+#include "model/strings.h"
+#include "model/value.h"
+
+namespace lsxpu {
+namespace {
+
+using Subject = Aspect::Subject;
+
+unsigned TotalOf(const Tally& tally) {
+  unsigned total = 0;
+  for (const auto& [fact, count] : tally) total += count;
+  return total;
+}
+
+unsigned TotalOf(const Configuration& configuration, Aspect aspect) {
+  const auto found = configuration.find(aspect);
+  return found == configuration.end() ? 0 : TotalOf(found->second);
+}
+
+// Takes out of both what they have in common.
+void CancelOut(Tally& extra, Tally& missing) {
+  for (auto& [a, a_count] : extra) {
+    for (auto& [b, b_count] : missing) {
+      const unsigned common = IsSame(a, b) == Truth::kTrue ? std::min(a_count, b_count) : 0;
+      a_count -= common;
+      b_count -= common;
+    }
+  }
+  for (Tally* tally : {&extra, &missing})
+    std::erase_if(*tally, [](const auto& entry) { return entry.second == 0; });
+}
+
+std::string ShowTally(const Field* field, const Tally& tally, const Tally& other) {
+  List shown;
+  for (const auto& [fact, count] : tally)
+    shown.push_back(ShowFact(field, fact, other.begin()->first));
+  shown.erase(std::ranges::unique(shown).begin(), shown.end());
+  return Join(shown, " and ");
+}
+
+v1::HostGroup::Difference DescribeDifference(Aspect aspect, unsigned total, const Tally& extra,
+                                             const Tally& missing) {
+  const auto [subject, field] = aspect;
+  const std::string found = ShowTally(field, extra, missing);
+  const std::string majority = ShowTally(field, missing, extra);
+  v1::HostGroup::Difference difference;
+  difference.set_found(found);
+  difference.set_majority(majority);
+  const std::string contrast = found == majority ? found : found + ", not " + majority;
+  if (subject == Subject::kGpuCount) {
+    difference.set_field("count(gpu)");
+    difference.set_message(found + (found == "1" ? " GPU" : " GPUs") + ", not " + majority);
+  } else if (subject == Subject::kLink) {
+    difference.set_field("links");
+    difference.set_message(Counted(TotalOf(extra), "link") + " " + contrast);
+  } else {
+    const std::string device = subject == Subject::kCpu ? "cpu." : "gpu.";
+    difference.set_field((subject == Subject::kHost ? "host." : device) + std::string(field->name));
+    const std::string how =
+        DescribeListChange(missing.begin()->first.value, extra.begin()->first.value)
+            .value_or(contrast);
+    difference.set_message(
+        fmt::format("{}{} {}{}", subject == Subject::kCpu ? "cpu " : "",
+                    ReplaceAll(field->name, "_version", ""), how,
+                    TotalOf(extra) < total ? ", on " + Counted(TotalOf(extra), "GPU") : ""));
+  }
+  return difference;
+}
+
+void AddDevice(const v1::Device& device, Configuration& configuration) {
+  for (const Field* field : field::All()) {
+    if (field->stability != v1::FieldInfo::CONFIGURATION || !IsComparedPerDevice(*field) ||
+        !field->kinds.Has(KindOf(device)))
+      continue;
+    Fact fact = Fact::Of(*field, device);
+    // What a device no longer tells follows from its state, and so does a stand-in for its name.
+    const bool told = fact.known() || device.state() == v1::STATE_USABLE ||
+                      (fact.how == Known::kFailed && DriverWorks(device));
+    if (field != &field::kState && !told) continue;
+    if (field == &field::kModel && device.state() == v1::STATE_BROKEN) continue;
+    ++configuration[{IsCpu(device) ? Subject::kCpu : Subject::kGpu, field}][std::move(fact)];
+  }
+}
+
+}  // namespace
+
+Configuration ConfigurationOf(const v1::Host& host) {
+  Configuration configuration;
+  for (const Field* field : host_field::All()) {
+    if (field->stability == v1::FieldInfo::CONFIGURATION)
+      ++configuration[{Subject::kHost, field}][Fact::Of(field->get(host))];
+  }
+  for (const v1::Device& device : host.devices()) AddDevice(device, configuration);
+  ++configuration[{Subject::kGpuCount}]
+                 [Fact::Of(std::to_string(std::ranges::count_if(host.devices(), IsGpu)))];
+  for (const v1::Link& link : host.links()) ++configuration[{Subject::kLink}][FactOf(link)];
+  return configuration;
+}
+
+std::string Summarise(const Configuration& configuration) {
+  List parts;
+  const auto add = [&](Subject subject, const Field& field, const std::string& label) {
+    const auto found = configuration.find({subject, &field});
+    if (found == configuration.end()) return;
+    for (const auto& [fact, count] : found->second) {
+      if (fact.known())
+        parts.push_back(fmt::format(fmt::runtime(label), FormatHuman(field, fact.value), count));
+    }
+  };
+  add(Subject::kCpu, field::kModel, "{}");
+  add(Subject::kCpu, field::kNumCores, "{} cores");
+  add(Subject::kCpu, field::kMemorySize, "{}");
+  add(Subject::kGpu, field::kModel, "{1} x {0}");
+  add(Subject::kGpu, field::kDriverVersion, "driver {}");
+  return Join(parts, ", ");
+}
+
+Deviation Compare(const Configuration& odd, const Configuration& usual) {
+  const Aspect devices = {Subject::kGpu, &field::kState};
+  const bool as_many = TotalOf(odd, devices) == TotalOf(usual, devices);
+  std::map<Truth, std::vector<v1::HostGroup::Difference>> found;
+  for (const auto& [aspect, tally] : odd) {
+    const auto other = usual.find(aspect);
+    if (other == usual.end()) continue;
+    Tally extra = tally;
+    Tally missing = other->second;
+    CancelOut(extra, missing);
+    // With a GPU more or less, every tally is off. Only a value that is new says more.
+    const Tally& rivals = as_many && !missing.empty() ? missing : other->second;
+    std::map<Truth, Tally> by_likeness;
+    for (const auto& [fact, count] : extra) {
+      Truth same = Truth::kFalse;
+      for (const auto& rival : rivals) same = Or(same, IsSame(fact, rival.first));
+      if (same != Truth::kTrue) by_likeness[same][fact] = count;
+    }
+    for (const auto& [same, facts] : by_likeness)
+      found[same].push_back(
+          DescribeDifference(aspect, TotalOf(tally), facts, missing.empty() ? rivals : missing));
+  }
+  const bool links_differ =
+      found.empty() && TotalOf(odd, {Subject::kLink}) != TotalOf(usual, {Subject::kLink});
+  if (!found.contains(Truth::kFalse) && (!as_many || links_differ)) {
+    v1::HostGroup::Difference& difference = found[Truth::kFalse].emplace_back();
+    difference.set_field("devices");
+    difference.set_message("it has another number of links or accelerators");
+  }
+  return found.empty() ? Deviation() : Deviation{found.begin()->first, found.begin()->second};
+}
+
+}  // namespace lsxpu

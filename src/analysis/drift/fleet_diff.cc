@@ -1,0 +1,56 @@
+#include "analysis/drift/fleet_diff.h"
+
+#include <memory>
+
+#include "analysis/drift/diff.h"
+#include "model/error.h"
+#include "model/inventory.h"
+#include "model/printable.h"
+
+namespace lsxpu {
+namespace {
+
+using PackedHosts = std::map<std::string, std::string>;
+
+std::unique_ptr<v1::Host> Unpack(const PackedHosts& hosts, const std::string& name) {
+  const auto found = hosts.find(name);
+  auto host = std::make_unique<v1::Host>();
+  return found != hosts.end() && host->ParseFromString(found->second) ? std::move(host) : nullptr;
+}
+
+// The names of the hosts to compare, old and new.
+std::map<std::string, std::string> PairHosts(const PackedHosts& before, const PackedHosts& after,
+                                             bool after_is_live) {
+  const std::string& first = after.begin()->first;
+  // Two single hosts are meant to be compared, whatever their names.
+  if (before.size() == 1 && after.size() == 1) return {{before.begin()->first, first}};
+  if (after_is_live) {
+    if (!before.contains(first)) throw Error("the baseline has no host named " + Quoted(first));
+    return {{first, first}};
+  }
+  std::map<std::string, std::string> pairs;
+  for (const PackedHosts* side : {&before, &after}) {
+    for (const auto& [name, bytes] : *side) pairs[name] = name;
+  }
+  return pairs;
+}
+
+}  // namespace
+
+Truth FleetDiff::Run(
+    bool new_is_live,
+    const std::function<void(const std::vector<v1::Change>&, bool fleet)>& report) const {
+  const auto pairs = PairHosts(before_, after_, new_is_live);
+  Truth unchanged = Truth::kTrue;
+  for (const auto& [old_name, new_name] : pairs) {
+    const auto new_host = Unpack(after_, new_name);
+    const std::vector<v1::Change> changes = Diff(Unpack(before_, old_name).get(), new_host.get());
+    unchanged = And(unchanged, IsUnchanged(changes));
+    if (new_host && FindFailedProbe(*new_host, kAllKinds) != nullptr)
+      unchanged = And(unchanged, Truth::kUnknown);
+    report(changes, pairs.size() > 1);
+  }
+  return unchanged;
+}
+
+}  // namespace lsxpu

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "lsxpu/v1/reports.pb.h"
+#include "model/truth.h"
+
+namespace lsxpu {
+
+// Two fleets, whose hosts are compared by name.
+class FleetDiff {
+ public:
+  void AddOld(const v1::Host& host) { before_[host.name()] = host.SerializeAsString(); }
+  void AddNew(const v1::Host& host) { after_[host.name()] = host.SerializeAsString(); }
+
+  // Hands over the changes of each host, and whether there are several. If the new side is this
+  // machine, the rest of the baseline is not missed. Throws Error if the baseline lacks it.
+  Truth Run(bool new_is_live,
+            const std::function<void(const std::vector<v1::Change>&, bool fleet)>& report) const;
+
+ private:
+  // Serialised, in which form a host is several times smaller.
+  std::map<std::string, std::string> before_;
+  std::map<std::string, std::string> after_;
+};
+
+}  // namespace lsxpu

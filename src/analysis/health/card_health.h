@@ -1,0 +1,41 @@
+#pragma once
+
+#include <map>
+#include <string_view>
+#include <vector>
+
+#include "analysis/health/health_check.h"
+#include "lsxpu/v1/reports.pb.h"
+
+namespace lsxpu {
+
+// Every row, in the order in which doctor reports them.
+const HealthChecks& AllHealthChecks();
+
+// Runs the health checks on the cards of one host, which must outlive it.
+class CardHealth {
+ public:
+  struct Result {
+    // One or more for each check that the card can have, passed and skipped ones too.
+    std::vector<v1::Finding> findings;
+    // Whether any check that shows health had something to judge.
+    bool any_reading = false;
+  };
+
+  explicit CardHealth(const v1::Host& host);
+
+  // A slice or partition has the health of its card.
+  const Result& Of(const v1::Device& device);
+
+ private:
+  struct Card {
+    const v1::Device* device;
+    const Devices* like_cards;
+    std::optional<Result> result;
+  };
+
+  std::map<std::string, Devices> by_product_;
+  std::map<std::string_view, Card> cards_;
+};
+
+}  // namespace lsxpu

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "lsxpu/v1/reports.pb.h"
+#include "model/inventory.h"
+#include "query/selection.h"
+
+namespace lsxpu {
+
+// What `doctor` asks of each host.
+class Doctor {
+ public:
+  // Throws Error.
+  Doctor(const std::vector<std::string>& selectors, const std::vector<std::string>& conditions);
+
+  Needs needs() const;
+  // For each selected device, why it cannot be used and how healthy it is; then what concerns the
+  // host's probes and settings.
+  std::vector<v1::Finding> Examine(const v1::Host& host) const;
+
+ private:
+  Selection selection_;
+  bool narrowed_;
+};
+
+// No if a finding is as grave as `fail_on`.
+Truth IsHealthy(const std::vector<v1::Finding>& findings,
+                v1::Severity fail_on = v1::SEVERITY_FAILURE);
+
+// Gives every device but the CPU its `healthy`, or the reason why that is not known.
+void DeriveHealthy(v1::Host& host);
+
+}  // namespace lsxpu

@@ -1,0 +1,87 @@
+#include "convert/exports.h"
+
+#include "convert/archs.h"
+#include "convert/ctest.h"
+#include "convert/gres.h"
+#include "convert/visibility.h"
+#include "model/error.h"
+#include "model/fields.h"
+#include "model/printable.h"
+#include "model/suggest.h"
+
+namespace lsxpu {
+namespace {
+
+// For a format in which the texts of hosts just follow each other.
+template <std::string (*Convert)(const v1::Host&, const Devices&)>
+std::unique_ptr<Exporter> HostByHost() {
+  class Joiner : public Exporter {
+    void Add(const v1::Host& host, const Devices& devices) override {
+      text_ += Convert(host, devices);
+    }
+    std::string Text() const override { return text_; }
+
+    std::string text_;
+  };
+  return std::make_unique<Joiner>();
+}
+
+template <ArchList::Style kStyle>
+std::unique_ptr<Exporter> Archs() {
+  return std::make_unique<ArchList>(kStyle);
+}
+
+const std::vector<Export>& Exports() {
+  using Style = ArchList::Style;
+  static const std::vector<Export> kExports = {
+      // A mask must hide the other vendors' GPUs.
+      {.name = "env",
+       .make = HostByHost<ToShellExports>,
+       .condition = "gpu",
+       .needs = {kCardKinds},
+       .hands_out = true},
+      {.name = "cuda-archs",
+       .make = Archs<Style::kCmakeCuda>,
+       .condition = "cuda",
+       .required = {&field::kComputeCapability},
+       .takes_fleet = true},
+      {.name = "torch-archs",
+       .make = Archs<Style::kTorch>,
+       .condition = "cuda",
+       .required = {&field::kComputeCapability},
+       .takes_fleet = true},
+      {.name = "hip-archs",
+       .make = Archs<Style::kHip>,
+       .condition = "rocm",
+       .required = {&field::kArchitecture},
+       .takes_fleet = true},
+      {.name = "ctest",
+       .make = HostByHost<ToCtestResources>,
+       .condition = "cuda or rocm",
+       .hands_out = true},
+      {.name = "gres",
+       .make = HostByHost<ToGresLines>,
+       .condition = "cuda or rocm",
+       .required = {&field::kDeviceMinor},
+       .needs = {kCpuKind, {v1::TOPIC_COMPUTE}},
+       .takes_fleet = true},
+  };
+  return kExports;
+}
+
+}  // namespace
+
+const Export& FindExport(std::string_view name) {
+  for (const Export& target : Exports()) {
+    if (target.name == name) return target;
+  }
+  throw Error("unknown target " + Quoted(name), Suggest(name, ExportNames()));
+}
+
+std::vector<std::string> ExportNames() {
+  std::vector<std::string> names;
+  for (const Export& target : Exports()) names.emplace_back(target.name);
+  return names;
+}
+
+}  // namespace lsxpu

@@ -1,0 +1,39 @@
+#include "model/accessors.h"
+
+#include "model/strings.h"
+#include "model/units.h"
+
+namespace lsxpu {
+
+Value ListValue(const google::protobuf::RepeatedPtrField<v1::CoreKind>& kinds) {
+  List summaries;
+  for (const v1::CoreKind& kind : kinds) {
+    List details = {Counted(kind.num_threads(), "thread")};
+    if (kind.has_frequency())
+      details.push_back(FormatQuantity(kind.frequency(), v1::FieldInfo::MHZ));
+    const std::string cores = kind.has_model()
+                                  ? std::to_string(kind.num_cores()) + " x " + kind.model()
+                                  : Counted(kind.num_cores(), "core");
+    summaries.push_back(cores + " (" + Join(details, ", ") + ")");
+  }
+  return summaries.empty() ? Value() : Value(std::move(summaries));
+}
+
+Value ListValue(const TextMap& map) {
+  List entries;
+  for (const auto& [key, value] : map) entries.push_back(Join({key, value}, "="));
+  std::ranges::sort(entries);
+  return entries.empty() ? Value() : Value(std::move(entries));
+}
+
+Value EntryValue(const TextMap& map, const std::string& key) {
+  const auto found = map.find(key);
+  return found == map.end() ? Value() : Value(found->second);
+}
+
+void CopyEntry(const TextMap& from, TextMap& to, const std::string& key) {
+  to.erase(key);
+  if (const auto found = from.find(key); found != from.end()) to.insert(*found);
+}
+
+}  // namespace lsxpu

@@ -1,0 +1,41 @@
+#include "model/likeness.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "model/vendors.h"
+
+namespace lsxpu {
+
+Fact Fact::Of(const Field& field, const v1::Device& device) {
+  Reading reading = Read(field, device);
+  const bool pool = &field == &field::kMemorySize || &field == &field::kGttMemory;
+  return {.how = reading.how,
+          .value = std::move(reading.value),
+          .source = &field == &field::kModel ? device.model_source() : v1::MODEL_SOURCE_UNSPECIFIED,
+          .host_ram = pool && (KindOf(device) == v1::KIND_CPU || device.integrated())};
+}
+
+Fact Fact::Of(Value value) {
+  const Known how = IsAbsent(value) ? Known::kNotRead : Known::kYes;
+  return {how, std::move(value)};
+}
+
+Truth IsSame(const Fact& a, const Fact& b) {
+  const auto either = [&](Known how) { return a.how == how || b.how == how; };
+  if (either(Known::kFailed)) return Truth::kUnknown;
+  if (!either(Known::kYes)) return Truth::kTrue;
+  if (either(Known::kNotRead)) return Truth::kUnknown;
+  if (a.value == b.value) return Truth::kTrue;
+  if (!a.known() || !b.known()) return Truth::kFalse;
+  if (a.source != b.source && std::min(a.source, b.source) != v1::MODEL_SOURCE_UNSPECIFIED) {
+    return Truth::kUnknown;
+  }
+  if (!a.host_ram || !b.host_ram) return Truth::kFalse;
+  // Less than one module of the largest machines.
+  constexpr double kTolerance = 0.01;
+  const auto [low, high] = std::minmax(std::get<double>(a.value), std::get<double>(b.value));
+  return TruthOf(high - low <= kTolerance * high);
+}
+
+}  // namespace lsxpu

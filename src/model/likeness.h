@@ -1,0 +1,30 @@
+#pragma once
+
+#include <compare>
+
+#include "model/reading.h"
+#include "model/truth.h"
+
+namespace lsxpu {
+
+// A reading, with what it takes to compare it with that of another device.
+struct Fact {
+  static Fact Of(const Field& field, const v1::Device& device);
+  // Not read if the value is absent.
+  static Fact Of(Value value);
+
+  bool known() const { return how == Known::kYes; }
+  auto operator<=>(const Fact&) const = default;
+
+  Known how = Known::kNotRead;
+  Value value;
+  // Names from different sources differ even for one product. Unspecified compares with any.
+  v1::ModelSource source = v1::MODEL_SOURCE_UNSPECIFIED;
+  // Firmware and kernel keep back a little RAM, and not the same on every machine or boot.
+  bool host_ram = false;
+};
+
+// Same, differs or unknown: the one comparison of diff, outliers and same().
+Truth IsSame(const Fact& a, const Fact& b);
+
+}  // namespace lsxpu

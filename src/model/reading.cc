@@ -1,0 +1,132 @@
+#include "model/reading.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "model/inventory.h"
+#include "model/printable.h"
+#include "model/vendors.h"
+
+namespace lsxpu {
+namespace {
+
+using Marks = google::protobuf::RepeatedPtrField<std::string>;
+
+constexpr std::array kGravestFirst = {Known::kFailed, Known::kNotRead, Known::kNotSupported};
+
+const Marks& MarksOf(const v1::Device& device, Known how) {
+  if (how == Known::kNotSupported) return device.unsupported();
+  return how == Known::kFailed ? device.unreadable() : device.unread();
+}
+
+Marks& MutableMarks(v1::Device& device, Known how) {
+  if (how == Known::kNotSupported) return *device.mutable_unsupported();
+  return how == Known::kFailed ? *device.mutable_unreadable() : *device.mutable_unread();
+}
+
+bool IsMarkOf(std::string_view entry, const Field& field) {
+  const size_t end = field.name.size();
+  return entry.starts_with(field.name) && (entry.size() == end || entry[end] == ':');
+}
+
+std::optional<Reading> FindMark(const Field& field, const v1::Device& device) {
+  for (const Known how : kGravestFirst) {
+    for (const std::string& entry : MarksOf(device, how)) {
+      if (IsMarkOf(entry, field)) return Reading{.how = how, .reason = SplitGapEntry(entry).second};
+    }
+  }
+  return std::nullopt;
+}
+
+Gap GapOf(const Reading& reading) { return {reading.how, std::string(reading.reason)}; }
+
+}  // namespace
+
+std::pair<std::string_view, std::string_view> SplitGapEntry(std::string_view entry) {
+  const size_t colon = entry.find(": ");
+  if (colon == std::string_view::npos) return {entry, ""};
+  return {entry.substr(0, colon), entry.substr(colon + 2)};
+}
+
+Reading Read(const Field& field, const v1::Device& device) {
+  if (!field.kinds.Has(KindOf(device))) return {.how = Known::kCannotHave};
+  const bool state_known = IsUsable(device) != Truth::kUnknown;
+  // "unknown" is no state of the device, only of our knowledge.
+  Value value = &field == &field::kState && !state_known ? Value() : field.get(device);
+  if (field.type == FieldType::kEnum && value == Value(std::string())) {
+    return {.how = Known::kFailed, .reason = "its value is newer than this lsxpu"};
+  }
+  if (!IsAbsent(value)) return {Known::kYes, std::move(value)};
+  if (auto marked = FindMark(field, device)) return *marked;
+  if (field.known_with != nullptr) {
+    Reading witness = Read(*field.known_with, device);
+    return witness.open() ? witness : Reading{.how = Known::kCannotHave};
+  }
+  return state_known ? Reading() : Reading{.how = Known::kFailed, .reason = device.state_reason()};
+}
+
+std::string DescribeGap(const Field& field, const v1::Device& device) {
+  const Reading reading = Read(field, device);
+  const std::string_view why =
+      reading.how == Known::kNotSupported ? "the device does not give it" : reading.reason;
+  return fmt::format("{} is unknown{}{}", field.name, why.empty() ? "" : ": ", why);
+}
+
+void MarkGap(v1::Device& device, const Field& field, const Gap& gap) {
+  std::string entry(field.name);
+  if (gap.how != Known::kNotSupported) entry += ": " + Printable(gap.reason);
+  MutableMarks(device, gap.how).Add(std::move(entry));
+}
+
+void MarkGaps(v1::Device& device, const Fields& fields, const Gap& gap) {
+  for (const Field* field : fields) MarkGap(device, *field, gap);
+}
+
+bool IsMarkedFailed(const Field& field, const v1::Device& device) {
+  const auto mark = FindMark(field, device);
+  return mark && mark->failed() && IsAbsent(field.get(device));
+}
+
+void MarkRest(v1::Device& device, Topics topics, const Gap& gap) {
+  for (const Field* field : field::All()) {
+    if (!topics.Has(field->topic) || field->type == FieldType::kMap) continue;
+    if (Read(*field, device).how == Known::kNotRead && !FindMark(*field, device))
+      MarkGap(device, *field, gap);
+  }
+}
+
+void InheritGap(v1::Device& device, const Field& derived, const Fields& sources) {
+  if (!IsAbsent(derived.get(device))) return;
+  for (const Field* source : sources) {
+    const auto mark = IsAbsent(source->get(device)) ? FindMark(*source, device) : std::nullopt;
+    if (mark) MarkGap(device, derived, GapOf(*mark));
+  }
+}
+
+void ClearReading(const Field& field, v1::Device& device) {
+  CopyReading(field, v1::Device::default_instance(), device);
+}
+
+void CopyReading(const Field& field, const v1::Device& from, v1::Device& to) {
+  field.copy(from, to);
+  for (const Known how : kGravestFirst) {
+    Marks& marks = MutableMarks(to, how);
+    const auto stale =
+        std::ranges::remove_if(marks, [&](const auto& e) { return IsMarkOf(e, field); });
+    marks.erase(stale.begin(), stale.end());
+  }
+  if (const auto mark = FindMark(field, from)) MarkGap(to, field, GapOf(*mark));
+}
+
+void TidyGaps(v1::Device& device) {
+  v1::Device marked;
+  for (const Known how : kGravestFirst) MutableMarks(marked, how).Swap(&MutableMarks(device, how));
+  for (const Field* field : field::All()) {
+    const auto mark = FindMark(*field, marked);
+    if (mark && IsAbsent(field->get(device))) MarkGap(device, *field, GapOf(*mark));
+  }
+}
+
+}  // namespace lsxpu

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "model/field.h"
+
+namespace lsxpu {
+
+// How a program is given some of a vendor's GPUs.
+struct MaskRules {
+  // A variable that indexes what the main one leaves.
+  struct Layer {
+    const char* variable;
+    // The device's number under an inherited value. One without it stays hidden.
+    const Field* ordinal;
+    // Else it is rewritten only where it is inherited.
+    bool always = false;
+  };
+
+  // Takes UUIDs, or the field `id`. Null if the vendor has no mask.
+  const char* variable = nullptr;
+  // "NAME=value" to set beside a mask of indices.
+  std::string_view index_order;
+  std::vector<Layer> layers;
+};
+
+// All that shared code knows of one kind of device.
+struct Vendor {
+  struct Remedy {
+    v1::Cause cause;
+    // {card} stands for the card, as the vendor's tools name it.
+    std::string_view text;
+  };
+
+  v1::Kind kind;
+  v1::DeviceType type;
+  v1::Category category;
+  std::string_view maker;
+  uint16_t pci_vendor = 0;
+  // The folder in which its kernel module names its cards by address.
+  std::string_view card_list;
+  // Followed by `device_minor`.
+  std::string_view node_prefix;
+  // What `uuid` can start with, in lower case.
+  std::vector<std::string_view> uuid_prefixes;
+  // What `architecture` starts with.
+  std::string_view architecture_prefix;
+  // Selects by `id`, as in nvml:2.
+  std::string_view index_word;
+  // Its partitions are slices: listed beside their card, named by UUID, and out of reach of peers.
+  bool has_slices = false;
+  // TensorFlow numbers these GPUs, vendor after vendor in the order of the table.
+  bool in_tensorflow = false;
+  MaskRules mask;
+  // Where the runtime works and the library that reports health does not.
+  std::string_view health_remedy;
+  // How to reset {card}.
+  std::string_view reset_command;
+  // These replace doctor's general ones.
+  std::vector<Remedy> remedies;
+};
+
+// One for each kind.
+std::span<const Vendor> Vendors();
+const Vendor& VendorOf(v1::Kind kind);
+// The maker of this GPU or accelerator, else the row of `other`.
+const Vendor& VendorOnPci(uint32_t pci_vendor);
+
+// From `kind`, else from `type`. What is newer than this release is `other`.
+v1::Kind KindOf(const v1::Device& device);
+inline const Vendor& VendorOf(const v1::Device& device) { return VendorOf(KindOf(device)); }
+
+// A device with only what the row says of it.
+v1::Device NewDevice(const Vendor& vendor);
+
+template <typename Predicate>
+Kinds KindsWhere(const Predicate& predicate) {
+  Kinds kinds;
+  for (const Vendor& vendor : Vendors()) {
+    if (predicate(vendor)) kinds |= Kinds{vendor.kind};
+  }
+  return kinds;
+}
+
+// A type that is newer than this release counts as `other`.
+Kinds KindsOfType(int type);
+std::vector<std::string> KindNames(Kinds kinds);
+
+}  // namespace lsxpu

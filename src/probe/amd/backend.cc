@@ -1,0 +1,54 @@
+#include "probe/amd/backend.h"
+
+#include "probe/amd/amd.h"
+#include "probe/amd/kfd.h"
+#include "probe/amd/merge.h"
+
+namespace lsxpu {
+namespace {
+
+class AmdBackend : public Backend {
+ public:
+  explicit AmdBackend(const Site& site)
+      : site_(site),
+        amd_(site.pool.Add("amd", kKind)),
+        libraries_(site.pool.Add("rocm-libraries", kKind)) {}
+
+  Kinds kinds() const override { return kKind; }
+
+  void Start(const PciCards& cards) override {
+    if (cards.empty() && !site_.root.MayExist(kKfdTopology)) return;
+    amd_.Start([&](const SysDir& root, Reporter& reporter) {
+      ProbeAmd(root, cards, site_.needs, reporter);
+    });
+    if (site_.needs.Has(v1::TOPIC_SOFTWARE)) libraries_.Start(ProbeRocmLibraries);
+  }
+
+  void Merge(const PciCards& cards, v1::Host& host) override {
+    AmdEvidence evidence = {.pci_cards = cards,
+                            .amd = amd_.Wait(Probe::Role::kLists, host),
+                            .libraries = libraries_.Wait(Probe::Role::kDescribes, host),
+                            .rocr_mask = Mask::FromEnvironment("ROCR_VISIBLE_DEVICES"),
+                            .hip_mask = Mask::FromEnvironment("HIP_VISIBLE_DEVICES"),
+                            .opencl_mask = Mask::FromEnvironment("GPU_DEVICE_ORDINAL"),
+                            .gfx_override = Mask::FromEnvironment("HSA_OVERRIDE_GFX_VERSION"),
+                            .live = site_.root.live()};
+    if (!evidence.hip_mask) evidence.hip_mask = Mask::FromEnvironment("CUDA_VISIBLE_DEVICES");
+    AddAmdGpus(evidence, host);
+  }
+
+ private:
+  static constexpr Kinds kKind = {v1::KIND_ROCM};
+
+  const Site& site_;
+  Probe& amd_;
+  Probe& libraries_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> MakeAmdBackend(const Site& site) {
+  return std::make_unique<AmdBackend>(site);
+}
+
+}  // namespace lsxpu

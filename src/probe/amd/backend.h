@@ -1,0 +1,10 @@
+#pragma once
+
+#include "probe/base/backend.h"
+
+namespace lsxpu {
+
+// AMD's GPUs, from KFD and amdgpu's files. It needs no ROCm.
+std::unique_ptr<Backend> MakeAmdBackend(const Site& site);
+
+}  // namespace lsxpu

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <cerrno>
+#include <functional>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <type_traits>
+#include <utility>
+
+#include "model/reading.h"
+
+namespace lsxpu {
+
+// What a file or a driver call gave: a value, or the gap that says why there is none.
+template <typename T>
+class [[nodiscard]] Answer {
+ public:
+  // NOLINTBEGIN(google-explicit-constructor): a function returns either as it is.
+  Answer(T value) : value_(std::move(value)) {}
+  Answer(Gap gap) : gap_(std::move(gap)) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  explicit operator bool() const { return value_.has_value(); }
+  const T& operator*() const { return *value_; }
+  const T* operator->() const { return &*value_; }
+  bool operator==(const T& other) const { return value_ == other; }
+
+  const Gap& gap() const { return gap_; }
+  bool failed() const { return !value_ && gap_.how == Known::kFailed; }
+
+  // Only for what no verdict rests on: a failure looks like an absence.
+  T ValueOr(T otherwise) const { return value_.value_or(std::move(otherwise)); }
+
+  // For what a list of devices rests on. Empty if missing; a failure throws, and fails the probe.
+  T Required() const {
+    if (failed()) throw std::runtime_error(gap_.reason);
+    return ValueOr(T());
+  }
+
+  // `next` takes the value and gives an Answer.
+  template <typename Next>
+  auto Then(const Next& next) const -> std::invoke_result_t<Next, const T&> {
+    if (!value_) return gap_;
+    return std::invoke(next, *value_);
+  }
+
+  template <typename Convert>
+  auto Map(const Convert& convert) const {
+    using Result = std::decay_t<std::invoke_result_t<Convert, const T&>>;
+    return Then([&](const T& value) { return Answer<Result>(std::invoke(convert, value)); });
+  }
+
+  // Any other value is the source's way to say that it has none.
+  template <typename Predicate>
+  Answer If(const Predicate& real) const {
+    return !value_ || real(*value_) ? *this : Answer(Gap());
+  }
+
+  Answer IfPositive() const {
+    return If([](const T& value) { return value > 0; });
+  }
+
+  // Tries another source of the same fact. If both lack it, the graver gap stands.
+  template <typename Other>
+  Answer OrElse(const Other& other) const {
+    if (value_) return *this;
+    Answer second = other();
+    return second || second.gap_.how > gap_.how ? second : *this;
+  }
+
+  // For a reading that always needs privileges: a refusal is no fault.
+  Answer Privileged(const std::string& need) const {
+    const bool refused = !value_ && (gap_.error == EPERM || gap_.error == EACCES);
+    return refused ? Answer(Gap{Known::kNotRead, need}) : *this;
+  }
+
+ private:
+  std::optional<T> value_;
+  Gap gap_;
+};
+
+// Puts the value or the gap into the record.
+template <typename T>
+void Record(v1::Device& device, const Field& field, const Answer<T>& answer) {
+  if (!answer) {
+    MarkGap(device, field, answer.gap());
+  } else if constexpr (std::is_enum_v<T>) {
+    field.set(device, NameOf(*answer));
+  } else if constexpr (std::is_arithmetic_v<T> && !std::is_same_v<T, bool>) {
+    field.set(device, static_cast<double>(*answer));
+  } else {
+    field.set(device, *answer);
+  }
+}
+
+// For a reading that feeds several fields. Whether it has a value; else marks each of them.
+template <typename T>
+bool Feeds(v1::Device& device, const Fields& fields, const Answer<T>& answer) {
+  if (!answer) MarkGaps(device, fields, answer.gap());
+  return static_cast<bool>(answer);
+}
+
+}  // namespace lsxpu

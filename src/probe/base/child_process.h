@@ -1,0 +1,38 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <functional>
+#include <optional>
+
+#include "model/file_descriptor.h"
+
+namespace lsxpu {
+
+// A forked process that has only a pipe to its parent. The one owner of the pid, so that no signal
+// goes to a process that has been reaped.
+class ChildProcess {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  // `run` gets the writing end. Throws std::system_error.
+  explicit ChildProcess(const std::function<void(int pipe)>& run);
+  ChildProcess(const ChildProcess&) = delete;
+  ChildProcess& operator=(const ChildProcess&) = delete;
+  ~ChildProcess() { Kill(); }
+
+  int pipe() const { return pipe_.get(); }
+  // Until it is reaped.
+  std::optional<pid_t> pid() const { return pid_; }
+
+  void Kill() const;
+  // Its wait status, if it is gone by `limit`. One that is stuck in a driver never is.
+  std::optional<int> Reap(Clock::time_point limit);
+
+ private:
+  std::optional<pid_t> pid_;
+  FileDescriptor pipe_;
+};
+
+}  // namespace lsxpu

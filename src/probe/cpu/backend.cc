@@ -1,0 +1,48 @@
+#include "probe/cpu/backend.h"
+
+#include "model/vendors.h"
+#include "probe/base/affinity.h"
+#include "probe/cpu/cpu.h"
+
+namespace lsxpu {
+namespace {
+
+class CpuBackend : public Backend {
+ public:
+  explicit CpuBackend(const Site& site) : probe_(site.pool.Add("cpu", kCpuKind)) {}
+
+  Kinds kinds() const override { return kCpuKind; }
+
+  void StartEarly() override {
+    const auto affinity = GetAffinity();
+    probe_.Start(
+        [&](const SysDir& root, Reporter& reporter) { ProbeCpu(root, affinity, reporter); });
+    if (probe_.pid() && affinity) MoveToAnotherCpu(*probe_.pid(), *affinity);
+  }
+
+  void Merge(const PciCards& /*cards*/, v1::Host& host) override {
+    if (!probe_.started()) return;
+    Findings findings = probe_.Wait(Probe::Role::kDescribes, host);
+    v1::Device& cpu = *host.add_devices() = NewDevice(VendorOf(v1::KIND_CPU));
+    cpu.MergeFrom(findings.common());
+    cpu.set_id(0);
+    cpu.set_ordinal(0);
+    cpu.set_state(v1::STATE_USABLE);
+    if (!findings.finished()) {
+      MarkRest(cpu, {v1::TOPIC_COMPUTE, v1::TOPIC_MEMORY, v1::TOPIC_LIMITS},
+               GapOfProbe("cpu", findings));
+    }
+    host.mutable_numa_nodes()->Swap(findings.mutable_numa_nodes());
+  }
+
+ private:
+  Probe& probe_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> MakeCpuBackend(const Site& site) {
+  return std::make_unique<CpuBackend>(site);
+}
+
+}  // namespace lsxpu

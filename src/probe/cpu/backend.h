@@ -1,0 +1,10 @@
+#pragma once
+
+#include "probe/base/backend.h"
+
+namespace lsxpu {
+
+// The one CPU device, and the NUMA nodes.
+std::unique_ptr<Backend> MakeCpuBackend(const Site& site);
+
+}  // namespace lsxpu

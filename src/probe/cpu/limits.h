@@ -1,0 +1,14 @@
+#pragma once
+
+#include <optional>
+
+#include "probe/cpu/cgroup.h"
+
+namespace lsxpu {
+
+// What this process may use of the CPUs and the RAM. `cpu` already has the machine's memory.
+// `online` is empty if it is not known, and `affinity` does not apply to a sysroot.
+void DescribeLimits(const SysDir& root, const std::optional<CpuSet>& affinity, const CpuSet& online,
+                    const CgroupLimits& limits, v1::Device& cpu);
+
+}  // namespace lsxpu

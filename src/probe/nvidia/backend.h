@@ -1,0 +1,10 @@
+#pragma once
+
+#include "probe/base/backend.h"
+
+namespace lsxpu {
+
+// NVIDIA's GPUs, from the kernel module, NVML and the CUDA driver.
+std::unique_ptr<Backend> MakeNvidiaBackend(const Site& site);
+
+}  // namespace lsxpu

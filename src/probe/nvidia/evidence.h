@@ -1,0 +1,37 @@
+// What the probes found of NVIDIA's GPUs.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "model/needs.h"
+#include "probe/base/masks.h"
+#include "probe/base/reporter.h"
+
+namespace lsxpu {
+
+struct NvidiaEvidence {
+  std::vector<v1::Device> pci_cards;
+  Findings kernel;
+  Findings nvml;
+  Findings cuda;
+  Findings libraries;
+  std::optional<Mask> mask;
+  // CUDA_DEVICE_ORDER is PCI_BUS_ID.
+  bool pci_order = false;
+  // The running machine, where a card without a driver link really has no driver.
+  bool live = false;
+  Needs needs;
+};
+
+// One GPU or MIG slice, and which sources know it.
+struct NvidiaGpu {
+  v1::Device device;
+  const Sighting* kernel = nullptr;
+  const Sighting* nvml = nullptr;
+  bool in_cuda = false;
+  // For a slice, the position of its card.
+  std::optional<size_t> card;
+};
+
+}  // namespace lsxpu

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <vector>
+
+#include "probe/nvidia/nvml_gpu.h"
+
+namespace lsxpu {
+
+inline constexpr unsigned kMostMigSlots = 255;
+
+// Who the card is, and all that decides its state.
+void ReadNvmlIdentity(const NvmlGpu& card);
+
+// The slices of a card with MIG on. A gap if some may be missing.
+Answer<std::vector<Sighting>> ReadMigSlices(const DriverLibrary& library, const NvmlGpu& card);
+
+// Clocks, memory, the PCIe link, firmware and load, as far as they are needed.
+void ReadNvmlFigures(const NvmlGpu& card, Needs needs);
+
+}  // namespace lsxpu

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "probe/base/backend.h"
+
+namespace lsxpu {
+
+// Cards of which only PCI tells.
+std::unique_ptr<Backend> MakeOtherBackend(const Site& site);
+
+}  // namespace lsxpu

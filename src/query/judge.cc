@@ -1,0 +1,51 @@
+#include "query/judge.h"
+
+#include <fmt/format.h>
+
+#include "model/strings.h"
+
+namespace lsxpu {
+namespace {
+
+std::string NearestMiss(const Selected& selected) {
+  if (selected.unusable.empty()) return "";
+  const v1::Device& device = *selected.unusable.front();
+  return "; " + device.name() + " is " + DescribeState(device);
+}
+
+}  // namespace
+
+Judgement Judge(const Selected& selected, const Demand& demand) {
+  const size_t sure = selected.devices.size();
+  const size_t wanted = demand.count.value_or(demand.at_least_one ? 1 : 0);
+  if (demand.count && sure >= wanted) return {};
+  if (!demand.count && demand.each_named && !selected.unmatched.empty()) {
+    return {Truth::kFalse,
+            selected.unmatched.front() +
+                (selected.only_usable ? " is no usable device" : " is no device here") +
+                NearestMiss(selected)};
+  }
+  if (sure + selected.doubts.size() < wanted && selected.blind_spot == nullptr) {
+    const std::string shortfall =
+        demand.count
+            ? fmt::format("wanted {}, found {}", Counted(wanted, "GPU"), sure)
+            : fmt::format("no {}device is selected", selected.only_usable ? "usable " : "");
+    return {Truth::kFalse, shortfall + NearestMiss(selected)};
+  }
+  if (demand.heed_doubts && !selected.doubts.empty()) {
+    return {Truth::kUnknown,
+            selected.doubts.front().device->name() + ": " + selected.doubts.front().text};
+  }
+  const v1::ProbeReport* probe = selected.failed_probe;
+  if (probe == nullptr && demand.heed_doubts) probe = selected.blind_spot;
+  if (probe != nullptr) return {Truth::kUnknown, probe->probe() + " probe: " + probe->message()};
+  return {};
+}
+
+void Search::Add(const Judgement& judgement, const std::string& prefix) {
+  const bool first_no = result_.truth == Truth::kFalse && result_.reason.empty();
+  if (result_.truth == Truth::kUnknown || (judgement.truth == Truth::kFalse && !first_no)) return;
+  result_ = {judgement.truth, judgement.reason.empty() ? "" : prefix + judgement.reason};
+}
+
+}  // namespace lsxpu
