@@ -39,6 +39,7 @@ class RecordWriter : public DeviceWriter {
     } catch (const Error& error) {
       throw error.In("--columns");
     }
+    named_topics_ = TopicsOf(columns_);
     if (!standard_) return;
     const Fields added = std::exchange(columns_, {});
     AddStandardColumns();
@@ -46,12 +47,11 @@ class RecordWriter : public DeviceWriter {
   }
 
   Topics topics() const override {
-    // The whole record.
-    if (standard_ && (detailed_ || (format_ != Format::kText && format_ != Format::kCsv)))
-      return kAllTopics - Topics{v1::TOPIC_PEERS};
-    Topics topics;
-    for (const Field* field : columns_) topics |= field->topics;
-    return topics;
+    // Only a column that is named has the InfoROM read.
+    const bool whole =
+        standard_ && (detailed_ || (format_ != Format::kText && format_ != Format::kCsv));
+    if (whole) return named_topics_ | (kAllTopics - Topics{v1::TOPIC_PEERS, v1::TOPIC_INFOROM});
+    return TopicsOf(columns_);
   }
 
   void Add(const v1::Host& /*host*/, const Devices& devices) override {
@@ -138,6 +138,7 @@ class RecordWriter : public DeviceWriter {
   Sink sink_;
   std::optional<ReportWriter> report_;
   Fields columns_;
+  Topics named_topics_;
   std::optional<DeviceTable> table_;
   bool any_ = false;
 };

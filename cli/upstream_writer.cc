@@ -46,7 +46,10 @@ class UpstreamWriter : public DeviceWriter {
       throw Error("an upstream message has no CSV form", "use --json, or leave out --as");
   }
 
-  Topics topics() const override { return kAllTopics - Topics{v1::TOPIC_LOAD, v1::TOPIC_HEALTH}; }
+  Topics topics() const override {
+    return {v1::TOPIC_COMPUTE,  v1::TOPIC_MEMORY, v1::TOPIC_LIMITS,   v1::TOPIC_LOCATION,
+            v1::TOPIC_SOFTWARE, v1::TOPIC_PEERS,  v1::TOPIC_NUMBERING};
+  }
 
   void Add(const v1::Host& host, const Devices& devices) override {
     const LinkIndex links(host.links());

@@ -2,12 +2,15 @@
 
 #include <unistd.h>
 
+#include <filesystem>
+
 #include "analysis/tuned_device.h"
 #include "commands/commands.h"
 #include "io/autotune_file.h"
 #include "io/input.h"
 #include "io/message_reader.h"
 #include "io/text/operations.h"
+#include "model/printable.h"
 #include "query/selection.h"
 #include "verdict_writer.h"
 
@@ -15,6 +18,8 @@ namespace lsxpu {
 namespace {
 
 AutotuneFile ReadAutotuneFile(const Options& options, Console& console) {
+  if (std::error_code ignored; std::filesystem::is_directory(options.arguments.front(), ignored))
+    throw PerFusionCacheError(Printable(options.arguments.front()));
   Input input(options.arguments.front(), STDIN_FILENO);
   const Format format = input.FormatOr(InputFormatOf(options));
   AutotuneFile file =

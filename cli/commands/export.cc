@@ -19,6 +19,9 @@ Truth RunExport(const Options& options, Console& console) {
     const GpuChoice::Result chosen = choice.Choose(host);
     search.Add(chosen.found, source.Prefix(host));
     for (const std::string& warning : chosen.warnings) console.Warn(warning);
+    for (const v1::Device* gpu : target.of_whole_node ? chosen.unusable : Devices())
+      console.Warn(source.Prefix(host) + gpu->name() + " is left out: it is " +
+                   DescribeState(*gpu));
     if (chosen.found.truth == Truth::kTrue) exporter->Add(host, chosen.gpus);
   });
   const Judgement& found = search.result();

@@ -148,6 +148,7 @@ std::vector<v1::TunedOperation> SummariseCache(const xla::AutotuneResults& cache
       v1::TunedOperation& operation = operations.emplace_back();
       operation.set_operation(SummariseHlo(entry.hlo()));
       operation.set_hlo(entry.hlo());
+      if (entry.version() != 0) operation.set_version(entry.version());
       if (!entry.device().empty()) operation.set_device(entry.device());
       if (entry.has_result()) JudgeCandidates({&entry.result()}, operation);
     }

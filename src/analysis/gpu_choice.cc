@@ -16,12 +16,27 @@ std::vector<std::string> WarnOfFailed(const v1::Host& host, const Devices& gpus)
   std::vector<std::string> warnings;
   CardHealth health(host);
   for (const v1::Device* gpu : gpus) {
+    if (gpu->exclusively_held())
+      warnings.push_back(gpu->name() + " is in exclusive mode, and another process has it");
     for (const v1::Finding& finding : health.Of(*gpu).findings) {
       if (finding.severity() == v1::SEVERITY_FAILURE)
         warnings.push_back(gpu->name() + " is unhealthy: " + finding.message());
     }
   }
   return warnings;
+}
+
+// A driver that gives a process only one MIG device gives it any one that a mask names.
+void AddReachableAlone(std::optional<size_t> count, Selected& selected) {
+  Devices reachable = selected.unusable;
+  std::erase_if(reachable, [](const v1::Device* gpu) {
+    return gpu->state_cause() != v1::CAUSE_MIG_NOT_ENUMERATED;
+  });
+  const bool only_choice =
+      !count && selected.devices.empty() && reachable.size() == 1 && selected.unmatched.size() <= 1;
+  if (only_choice) selected.unmatched.clear();
+  if (only_choice || count == 1U)
+    std::ranges::copy(reachable, std::back_inserter(selected.devices));
 }
 
 }  // namespace
@@ -40,7 +55,7 @@ GpuChoice::GpuChoice(const std::vector<std::string>& selectors,
 
 Needs GpuChoice::needs() const {
   Needs needs = selection_.needs();
-  for (const Field* field : wish_.required) needs.topics |= field->topics;
+  needs.topics |= TopicsOf(wish_.required);
   if (count_ || wish_.hands_out) needs.topics |= field::kHealthy.topics;
   if (count_) needs.topics |= field::kMemoryFree.topics;
   if (count_ > 1U) needs.topics |= {v1::TOPIC_PEERS};
@@ -48,8 +63,9 @@ Needs GpuChoice::needs() const {
 }
 
 GpuChoice::Result GpuChoice::Choose(const v1::Host& host) const {
-  const Selected selected = selection_.Apply(host);
-  Result result = {Judge(selected, {.count = count_})};
+  Selected selected = selection_.Apply(host);
+  if (wish_.hands_out) AddReachableAlone(count_, selected);
+  Result result = {.found = Judge(selected, {.count = count_}), .unusable = selected.unusable};
   if (result.found.truth == Truth::kUnknown)
     result.found.reason.insert(0, "cannot tell which GPUs to use: ");
   if (result.found.truth != Truth::kTrue) return result;

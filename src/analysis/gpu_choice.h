@@ -16,6 +16,8 @@ class GpuChoice {
     // No if there are too few, unknown if that cannot be told.
     Judgement found;
     Devices gpus;
+    // Those that would have been candidates if they were usable.
+    Devices unusable;
     // Of each that has failed and was taken all the same.
     std::vector<std::string> warnings;
   };

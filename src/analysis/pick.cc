@@ -15,6 +15,7 @@ constexpr uint64_t kNegligibleMemory = uint64_t{1} << 30U;
 
 // Here and below, lower is better.
 int TierOf(const v1::Device& gpu) {
+  if (gpu.exclusively_held()) return 3;
   if (!gpu.has_healthy()) return 1;
   return gpu.healthy() ? 0 : 2;
 }

@@ -92,8 +92,24 @@ class DeviceMatch {
     CompareNumber("clock", " MHz", tuned.megahertz, clock, 0.999, clock);
     const double rate = static_cast<double>(gpu.bandwidth()) / 1e6;
     const double hip_rate = 2.0 * gpu.memory_frequency() * gpu.memory_bus_width() / 8000;
-    CompareNumber("memory bandwidth", " GB/s", tuned.gigabytes_per_second, Round(rate), 0.5,
-                  Round(rocm ? hip_rate : rate));
+    // XLA has its own figures for some targets, and from ROCm 7.13 asks the firmware, which we
+    // cannot.
+    const std::string& target = gpu.architecture();
+    const double xla_rate = target == "gfx942"                                 ? 5300
+                            : target == "gfx950"                               ? 7782
+                            : target.starts_with("gfx12") && !gpu.integrated() ? 640
+                                                                               : 0;
+    const auto is_tuned = [&](double figure) {
+      return std::abs(tuned.gigabytes_per_second.value_or(0) - Round(figure)) < 0.5;
+    };
+    if (!rocm) {
+      CompareNumber("memory bandwidth", " GB/s", tuned.gigabytes_per_second, Round(rate), 0.5,
+                    Round(rate));
+    } else if (tuned.gigabytes_per_second && !is_tuned(rate) && !is_tuned(hip_rate) &&
+               !is_tuned(xla_rate)) {
+      Compare("memory bandwidth", fmt::format("{:g} GB/s", *tuned.gigabytes_per_second),
+              std::nullopt, false);
+    }
     const double l2 = static_cast<double>(gpu.l2_cache_size()) * 0x1p-20;
     CompareNumber("L2 cache", " MiB", tuned.l2_mebibytes, l2, 0.001, l2);
   }
@@ -140,10 +156,11 @@ v1::Coverage CoverageOfGpu(const v1::Device& gpu, const std::vector<TunedDevice>
   coverage.set_host(gpu.host());
   coverage.set_device(gpu.name());
   std::optional<DeviceMatch> nearest;
-  uint32_t entries = 0;
+  // By their version, which is part of XLA's key.
+  std::map<int, uint32_t> entries;
   for (const TunedDevice& device : tuned) {
     const DeviceMatch match(gpu, device);
-    if (match.truth() == Truth::kTrue) entries += device.entries;
+    if (match.truth() == Truth::kTrue) entries[device.entry_version] += device.entries;
     if (!nearest || match.IsNearerThan(*nearest)) nearest = match;
   }
   if (!nearest) {
@@ -152,7 +169,16 @@ v1::Coverage CoverageOfGpu(const v1::Device& gpu, const std::vector<TunedDevice>
     return coverage;
   }
   coverage.set_verdict(VerdictOf(nearest->truth()));
-  if (nearest->truth() != Truth::kUnknown) coverage.set_entries(entries);
+  // Those without a version load as the current one, whichever that is.
+  const uint32_t for_any = entries[0];
+  entries.erase(0);
+  uint32_t most = 0;
+  for (const auto& [version, count] : entries) {
+    most = std::max(most, count);
+    coverage.add_notes(
+        fmt::format("only an XLA whose entries have version {} hits {} of them", version, count));
+  }
+  if (nearest->truth() != Truth::kUnknown) coverage.set_entries(for_any + most);
   for (const std::string& mismatch : nearest->mismatches()) coverage.add_mismatches(mismatch);
   return coverage;
 }
@@ -190,12 +216,14 @@ std::optional<TunedDevice> TunedDevice::OfCacheKey(std::string_view key) {
 std::vector<TunedDevice> TunedDevicesOf(const xla::AutotuningLogs& logs,
                                         const xla::AutotuneResults& cache) {
   std::vector<TunedDevice> devices;
-  std::map<std::string, size_t> positions;
+  std::map<std::pair<std::string, int>, size_t> positions;
   const auto add = [&](std::optional<TunedDevice> device, std::optional<int> cache_version,
-                       bool has_winner) {
+                       bool has_winner, int entry_version = 0) {
     if (!device) return;
     device->cache_version = cache_version;
-    const auto [known, fresh] = positions.try_emplace(device->description, devices.size());
+    device->entry_version = entry_version;
+    const auto [known, fresh] =
+        positions.try_emplace({device->description, entry_version}, devices.size());
     if (fresh) devices.push_back(std::move(*device));
     if (has_winner) ++devices[known->second].entries;
   };
@@ -207,7 +235,7 @@ std::vector<TunedDevice> TunedDevicesOf(const xla::AutotuningLogs& logs,
   for (const auto* entries : {&cache.dots(), &cache.convs(), &cache.results()}) {
     for (const auto& entry : *entries)
       add(TunedDevice::OfCacheKey(entry.device()), cache.version(),
-          entry.has_result() && won(entry.result()));
+          entry.has_result() && won(entry.result()), entry.version());
   }
   return devices;
 }

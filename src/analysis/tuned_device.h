@@ -34,6 +34,8 @@ struct TunedDevice {
   std::optional<std::string> blas_version;
   // Of a cache. XLA refuses to load any but the current one.
   std::optional<int> cache_version;
+  // Bumped with Triton. 0 if the entries have none.
+  int entry_version = 0;
   // Those that have a winner.
   unsigned entries = 0;
 };

@@ -26,9 +26,11 @@ std::string DeterminedCpuBrand(const v1::Device& cpu) {
   return parts.empty() || !cpu.has_model() ? cpu.model() : Join(parts, ", ");
 }
 
-// MIG slices count from 0 across all cards. So do cards whose index no driver gave.
+// MIG slices count from 0 across all cards. So do cards whose index no driver gave, and
+// rocm-smi counts by address where ROCr does not.
 int32_t DeterminedId(const v1::Device& device, const v1::Host& host) {
-  if (device.has_id() && !IsSlice(device)) return static_cast<int32_t>(device.id());
+  if (device.has_id() && !IsSlice(device) && device.type() != v1::DEVICE_TYPE_ROCM)
+    return static_cast<int32_t>(device.id());
   int32_t position = 0;
   for (const v1::Device& other : host.devices()) {
     if (&other == &device) break;
@@ -54,7 +56,8 @@ determined::device::v1::Device ToDetermined(const v1::Device& device, const v1::
   } else if (device.type() == v1::DEVICE_TYPE_ROCM) {
     result.set_type(upstream::TYPE_ROCM);
     // As rocm-smi writes the unique id.
-    result.set_uuid(ReplaceAll(device.uuid(), "GPU-", "0x"));
+    const auto id = ParseInteger<uint64_t>(ReplaceAll(device.uuid(), "GPU-", ""), 16);
+    if (id) result.set_uuid(fmt::format("{:#x}", *id));
   }
   return result;
 }

@@ -64,7 +64,8 @@ const std::vector<Export>& Exports() {
        .condition = "cuda or rocm",
        .required = {&field::kDeviceMinor},
        .needs = {kCpuKind, {v1::TOPIC_COMPUTE}},
-       .takes_fleet = true},
+       .takes_fleet = true,
+       .of_whole_node = true},
   };
   return kExports;
 }

@@ -37,6 +37,8 @@ struct Export {
   bool takes_fleet = false;
   // A job will run on the devices, so they must be usable.
   bool hands_out = false;
+  // It describes a whole node, so a GPU that is left out gets a warning.
+  bool of_whole_node = false;
 };
 
 // Throws Error.

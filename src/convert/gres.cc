@@ -15,6 +15,21 @@ std::string SlurmWord(std::string_view text) {
   return word;
 }
 
+// Slurm sets a node invalid whose Cores cover part of a socket.
+CpuSet WholeSockets(const CpuSet& cores, const v1::Device* cpu) {
+  if (cpu == nullptr || cpu->num_packages() == 0 || cpu->num_cores() % cpu->num_packages() != 0 ||
+      cpu->num_cores() > kMaxCpus)
+    return {};
+  const unsigned per_socket = std::max(cpu->num_cores() / cpu->num_packages(), 1U);
+  std::set<unsigned> sockets;
+  for (const unsigned core : cores) sockets.insert(core / per_socket);
+  CpuSet whole;
+  for (unsigned core = 0; core < cpu->num_cores(); ++core) {
+    if (sockets.contains(core / per_socket)) whole.insert(core);
+  }
+  return whole;
+}
+
 // Slurm counts cores, socket by socket, and not the kernel's CPUs.
 std::string SlurmCores(const v1::Device& gpu, const v1::Host& host) {
   const CpuSet nearby = ParseCpuList(gpu.local_cpus()).value_or(CpuSet());
@@ -25,7 +40,7 @@ std::string SlurmCores(const v1::Device& gpu, const v1::Host& host) {
                        : !Intersect(nearby, ParseCpuList(node.cpus()).value_or(CpuSet())).empty();
     if (local) cores.merge(ParseCpuList(node.cores()).value_or(CpuSet()));
   }
-  return FormatCpuList(cores);
+  return FormatCpuList(WholeSockets(cores, FindCpu(host)));
 }
 
 std::string GresLine(const v1::Device& gpu, const v1::Host& host) {
@@ -38,7 +53,9 @@ std::string GresLine(const v1::Device& gpu, const v1::Host& host) {
   if (gpu.has_model()) line += " Type=" + SlurmWord(Lower(gpu.model()));
   line += " File=" + DeviceNodeOf(gpu);
   if (const std::string cores = SlurmCores(gpu, host); !cores.empty()) line += " Cores=" + cores;
-  return line + "\n";
+  // Without a flag Slurm sets every vendor's mask, and ROCm applies two of them one after the
+  // other.
+  return line + (KindOf(gpu) == v1::KIND_ROCM ? " Flags=amd_gpu_env\n" : " Flags=nvidia_gpu_env\n");
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "model/strings.h"
+#include "model/version.h"
 #include "query/tf_task.h"
 
 namespace lsxpu {
@@ -56,6 +57,15 @@ tensorflow::DeviceProperties ToProperties(const v1::Device& device) {
   properties.set_bandwidth(static_cast<int64_t>(device.bandwidth()));
 
   auto& environment = *properties.mutable_environment() = device.environment();
+  // Grappler reads these two with stoi, as the macros of their headers.
+  for (auto& [key, text] : environment) {
+    const auto version = Version::Parse(text);
+    if (!version) continue;
+    const auto [major, minor, patch] = std::array{(*version)[0], (*version)[1], (*version)[2]};
+    if (key == "cuda") text = std::to_string(major * 1000 + minor * 10);
+    if (key == "cudnn")
+      text = std::to_string(major * (major >= 9 ? 10000 : 1000) + minor * 100 + patch);
+  }
   if (device.has_compute_capability()) {
     environment["architecture"] = fmt::format("{:.1f}", device.compute_capability());
   } else if (device.has_architecture()) {

@@ -2,10 +2,11 @@
 
 #include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
+#include <google/protobuf/struct.pb.h>
 #include <google/protobuf/unknown_field_set.h>
+#include <google/protobuf/util/json_util.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 #include <set>
 
 #include "io/message_reader.h"
@@ -44,13 +45,15 @@ FieldPaths PathsInText(std::string_view text) {
 }
 
 FieldPaths PathsInJson(std::string_view text) {
-  const auto tree = nlohmann::json::parse(text, nullptr, false);
+  // By the parser that will read the file, so that both take the same text.
+  pb::Struct tree;
   FieldPaths paths;
-  if (!tree.is_object()) return paths;
-  for (const auto& field : tree.items()) {
-    paths.insert(field.key());
-    if (field.key() != "results" || !field.value().is_array() || field.value().empty()) continue;
-    for (const auto& inner : field.value().front().items()) paths.insert("results." + inner.key());
+  if (!pb::util::JsonStringToMessage(std::string(text), &tree).ok()) return paths;
+  for (const auto& [key, value] : tree.fields()) {
+    paths.insert(key);
+    if (key != "results" || value.list_value().values().empty()) continue;
+    for (const auto& inner : value.list_value().values(0).struct_value().fields())
+      paths.insert("results." + inner.first);
   }
   return paths;
 }
@@ -110,7 +113,12 @@ AutotuneKind KindByContents(std::string_view bytes, Format format, const std::st
   if (format == Format::kBinary) kind = KindByNumbers(bytes, name);
   if (!IsBinary(format)) {
     ConsumePrefix(bytes, kByteOrderMark);
-    kind = KindByNames(IsJson(format) ? PathsInJson(bytes) : PathsInText(bytes));
+    const FieldPaths paths =
+        IsJson(format) ? PathsInJson(bytes) : PathsInText(ReplaceAll(bytes, "\r", "\n"));
+    // The fields of one AutotuneResult.
+    if (paths.contains("run_time") || paths.contains("triton") || paths.contains("gemm"))
+      throw PerFusionCacheError(name);
+    kind = KindByNames(paths);
   }
   if (kind) return *kind;
   // Text that is malformed, or another message altogether, gets the parser's own error.
@@ -122,6 +130,13 @@ AutotuneKind KindByContents(std::string_view bytes, Format format, const std::st
 }
 
 }  // namespace
+
+Error PerFusionCacheError(const std::string& name) {
+  return Error(name +
+                   ": XLA's per-fusion cache names the device only in a hash, so it cannot be read "
+                   "or verified",
+               "have XLA write one file with --xla_gpu_dump_autotune_results_to");
+}
 
 const std::vector<std::string>& AutotuneMessageNames() {
   static const std::vector<std::string> kNames = {"AutotuningLog", "AutotuningLogs",

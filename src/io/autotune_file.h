@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "io/format.h"
+#include "model/error.h"
 #include "xla/autotune_results.pb.h"
 
 namespace lsxpu {
@@ -26,5 +27,8 @@ struct AutotuneFile {
   // The first field that is newer than this release.
   std::optional<std::string> newer;
 };
+
+// For the folder of --xla_gpu_per_fusion_autotune_cache_dir, or a file of it.
+Error PerFusionCacheError(const std::string& name);
 
 }  // namespace lsxpu

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 
 #include "model/fields.h"
 #include "model/printable.h"
@@ -75,9 +76,14 @@ std::string JunitSuite(const std::string& host, const std::vector<TestCase>& cas
       "  <testsuite name=\"{}\" tests=\"{}\" failures=\"{}\" errors=\"{}\" skipped=\"{}\">\n",
       XmlText(host), cases.size(), count(v1::SEVERITY_FAILURE), count(v1::SEVERITY_UNKNOWN),
       count(v1::SEVERITY_SKIPPED));
+  // GitLab keeps only the first of two cases with one name.
+  std::map<std::string, int> seen;
   for (const TestCase& test : cases) {
-    text += fmt::format("    <testcase classname=\"{}\" name=\"{}\">\n      {}\n    </testcase>\n",
-                        XmlText(host), XmlText(test.name), JunitBody(test));
+    const int number = ++seen[test.name];
+    text += fmt::format(
+        "    <testcase classname=\"{}\" name=\"{}\">\n      {}\n    </testcase>\n", XmlText(host),
+        XmlText(number == 1 ? test.name : fmt::format("{} ({})", test.name, number)),
+        JunitBody(test));
   }
   return text + "  </testsuite>\n";
 }

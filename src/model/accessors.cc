@@ -36,4 +36,10 @@ void CopyEntry(const TextMap& from, TextMap& to, const std::string& key) {
   if (const auto found = from.find(key); found != from.end()) to.insert(*found);
 }
 
+Value ListValue(const google::protobuf::RepeatedPtrField<v1::Xid>& xids) {
+  List codes;
+  for (const v1::Xid& xid : xids) codes.push_back(std::to_string(xid.code()));
+  return codes.empty() ? Value() : Value(std::move(codes));
+}
+
 }  // namespace lsxpu

@@ -25,6 +25,9 @@ inline Value ListValue(const google::protobuf::RepeatedPtrField<std::string>& it
 
 Value ListValue(const google::protobuf::RepeatedPtrField<v1::CoreKind>& kinds);
 
+// The codes.
+Value ListValue(const google::protobuf::RepeatedPtrField<v1::Xid>& xids);
+
 using TextMap = google::protobuf::Map<std::string, std::string>;
 
 Value ListValue(const TextMap& map);

@@ -59,4 +59,10 @@ struct Field {
 
 using Fields = std::vector<const Field*>;
 
+inline Topics TopicsOf(const Fields& fields) {
+  Topics topics;
+  for (const Field* field : fields) topics |= field->topics;
+  return topics;
+}
+
 }  // namespace lsxpu

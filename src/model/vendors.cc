@@ -39,12 +39,20 @@ Vendor Nvidia() {
           {v1::CAUSE_VERSION_MISMATCH,
            "Reboot, or reload the nvidia modules, so that the upgraded driver runs."},
           {v1::CAUSE_COMPAT_LIBRARY,
-           "Take the cuda-compat folder off the library path, or upgrade the host's driver."},
+           "Take that libcuda (cuda-compat, as a rule) off the library path, or upgrade the host's "
+           "driver."},
           {v1::CAUSE_FABRIC_MANAGER,
            "Start nvidia-fabricmanager, in exactly the driver's version."},
           {v1::CAUSE_INIT_FAILED,
            "Reload the nvidia_uvm module, and look in dmesg for Xid errors."},
 
+          {v1::CAUSE_NOT_READY,
+           "In a confidential VM, attest the GPU and set it ready: nvidia-smi conf-compute -srs "
+           "1."},
+          {v1::CAUSE_MPS_FAILED,
+           "Restart the MPS daemon (nvidia-cuda-mps-control), or correct CUDA_MPS_PIPE_DIRECTORY."},
+          {v1::CAUSE_LIBRARY_SHADOWED,
+           "Remove that file's package: under WSL, only Windows supplies the driver."},
           {v1::CAUSE_COMPUTE_PROHIBITED, "Allow compute with nvidia-smi -c DEFAULT -i {card}."},
           {v1::CAUSE_MIG_NOT_ENUMERATED,
            "Give each process its own slice, by UUID, in CUDA_VISIBLE_DEVICES."},

@@ -13,6 +13,7 @@
 #include "model/inventory.h"
 #include "model/printable.h"
 #include "probe/amd/backend.h"
+#include "probe/base/plausible.h"
 #include "probe/cpu/backend.h"
 #include "probe/nvidia/backend.h"
 #include "probe/other/backend.h"
@@ -98,7 +99,10 @@ v1::Host ProbeHost(const ProbeOptions& options) {
   SortDevices(host);
   NameDevices(host);
   bus.AddNeighbours(host);
-  for (v1::Device& device : *host.mutable_devices()) TidyGaps(device);
+  for (v1::Device& device : *host.mutable_devices()) {
+    DropImpossibleReadings(device);
+    TidyGaps(device);
+  }
   return host;
 }
 

@@ -3,6 +3,8 @@
 #include "abi/same_abi.h"
 
 #ifdef LSXPU_HAVE_NVML_H
+// With this the header declares the older versions of its functions too.
+#define NVML_NO_UNVERSIONED_FUNC_DEFS
 #include <nvml.h>
 
 namespace lsxpu {
@@ -25,7 +27,7 @@ TEST(NvmlAbi, ConstantsMatchTheHeader) {
   EXPECT_CONSTANT(nvml::kVersionMismatch, NVML_ERROR_LIB_RM_VERSION_MISMATCH);
   EXPECT_CONSTANT(nvml::kArgumentVersionMismatch, NVML_ERROR_ARGUMENT_VERSION_MISMATCH);
   EXPECT_CONSTANT(nvml::kTextSize, NVML_DEVICE_NAME_V2_BUFFER_SIZE);
-  EXPECT_CONSTANT(nvml::kMaxLinks, NVML_NVLINK_MAX_LINKS);
+  EXPECT_GE(nvml::kMaxLinks, unsigned{NVML_NVLINK_MAX_LINKS});
   EXPECT_CONSTANT(nvml::kClockSm, NVML_CLOCK_SM);
   EXPECT_CONSTANT(nvml::kClockMemory, NVML_CLOCK_MEM);
   EXPECT_CONSTANT(nvml::kSensorGpu, NVML_TEMPERATURE_GPU);
@@ -66,6 +68,88 @@ TEST(NvmlAbi, ConstantsMatchTheHeader) {
   EXPECT_CONSTANT(nvml::kAncestorHostBridge, NVML_TOPOLOGY_HOSTBRIDGE);
   EXPECT_CONSTANT(nvml::kAncestorNode, NVML_TOPOLOGY_NODE);
   EXPECT_CONSTANT(nvml::kAncestorSystem, NVML_TOPOLOGY_SYSTEM);
+}
+
+TEST(NvmlAbi, HealthConstantsMatchTheHeader) {
+  EXPECT_CONSTANT(nvml::kGpuNotFound, NVML_ERROR_GPU_NOT_FOUND);
+  EXPECT_CONSTANT(nvml::kInsufficientSize, NVML_ERROR_INSUFFICIENT_SIZE);
+  EXPECT_CONSTANT(nvml::kShutdownThreshold, NVML_TEMPERATURE_THRESHOLD_SHUTDOWN);
+  EXPECT_CONSTANT(nvml::kSlowdownThreshold, NVML_TEMPERATURE_THRESHOLD_SLOWDOWN);
+  EXPECT_CONSTANT(nvml::kMemoryThreshold, NVML_TEMPERATURE_THRESHOLD_MEM_MAX);
+  EXPECT_CONSTANT(nvml::kOperatingThreshold, NVML_TEMPERATURE_THRESHOLD_GPU_MAX);
+  EXPECT_CONSTANT(nvml::kBareMetal, NVML_GPU_VIRTUALIZATION_MODE_NONE);
+  EXPECT_CONSTANT(nvml::kPassthrough, NVML_GPU_VIRTUALIZATION_MODE_PASSTHROUGH);
+  EXPECT_CONSTANT(nvml::kVgpu, NVML_GPU_VIRTUALIZATION_MODE_VGPU);
+  EXPECT_CONSTANT(nvml::kLinkAsleep, NVML_NVLINK_STATE_SLEEP);
+  EXPECT_CONSTANT(nvml::kLinkCounters, NVML_NVLINK_ERROR_DL_CRC_DATA + 1);
+  EXPECT_CONSTANT(nvml::kFieldPagesSingleBit, NVML_FI_DEV_RETIRED_SBE);
+  EXPECT_CONSTANT(nvml::kFieldPagesDoubleBit, NVML_FI_DEV_RETIRED_DBE);
+  EXPECT_CONSTANT(nvml::kFieldPagesPending, NVML_FI_DEV_RETIRED_PENDING);
+  EXPECT_CONSTANT(nvml::kFieldMemoryTemperature, NVML_FI_DEV_MEMORY_TEMP);
+  EXPECT_CONSTANT(nvml::kFieldLinkReplays, NVML_FI_DEV_NVLINK_ERROR_DL_REPLAY);
+  EXPECT_CONSTANT(nvml::kFieldLinkRecoveries, NVML_FI_DEV_NVLINK_ERROR_DL_RECOVERY);
+  EXPECT_CONSTANT(nvml::kFieldLinkCrc, NVML_FI_DEV_NVLINK_ERROR_DL_CRC);
+  EXPECT_CONSTANT(nvml::kFieldSpeedOfLink, NVML_FI_DEV_NVLINK_GET_SPEED);
+  EXPECT_CONSTANT(nvml::kFieldLinkState, NVML_FI_DEV_NVLINK_GET_STATE);
+  EXPECT_CONSTANT(nvml::kFieldShutdownMargin, NVML_FI_DEV_TEMPERATURE_SHUTDOWN_TLIMIT);
+  EXPECT_CONSTANT(nvml::kFieldSlowdownMargin, NVML_FI_DEV_TEMPERATURE_SLOWDOWN_TLIMIT);
+  EXPECT_CONSTANT(nvml::kFieldLinkMalformed, NVML_FI_DEV_NVLINK_COUNT_MALFORMED_PACKET_ERRORS);
+  EXPECT_CONSTANT(nvml::kFieldLinkOverruns, NVML_FI_DEV_NVLINK_COUNT_BUFFER_OVERRUN_ERRORS);
+  EXPECT_CONSTANT(nvml::kFieldLinkReceiveErrors, NVML_FI_DEV_NVLINK_COUNT_RCV_ERRORS);
+  EXPECT_CONSTANT(nvml::kFieldLinkRemoteErrors, NVML_FI_DEV_NVLINK_COUNT_RCV_REMOTE_ERRORS);
+  EXPECT_CONSTANT(nvml::kFieldLinkGeneralErrors, NVML_FI_DEV_NVLINK_COUNT_RCV_GENERAL_ERRORS);
+  EXPECT_CONSTANT(nvml::kFieldLinkIntegrityErrors,
+                  NVML_FI_DEV_NVLINK_COUNT_LOCAL_LINK_INTEGRITY_ERRORS);
+  EXPECT_CONSTANT(nvml::kFieldLinkRecovered,
+                  NVML_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_SUCCESSFUL_EVENTS);
+  EXPECT_CONSTANT(nvml::kFieldLinkNotRecovered,
+                  NVML_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS);
+  EXPECT_CONSTANT(nvml::kFieldLinkEffectiveErrors, NVML_FI_DEV_NVLINK_COUNT_EFFECTIVE_ERRORS);
+  EXPECT_CONSTANT(nvml::kFieldLinkErrorRate, NVML_FI_DEV_NVLINK_COUNT_EFFECTIVE_BER);
+  EXPECT_CONSTANT(nvml::kFieldLinkSymbolErrors, NVML_FI_DEV_NVLINK_COUNT_SYMBOL_ERRORS);
+  EXPECT_CONSTANT(nvml::kFieldLinkSymbolRate, NVML_FI_DEV_NVLINK_COUNT_SYMBOL_BER);
+  EXPECT_CONSTANT(nvml::kFieldNeedsReset, NVML_FI_DEV_RESET_STATUS);
+  EXPECT_CONSTANT(nvml::kFieldNeedsDrainAndReset, NVML_FI_DEV_DRAIN_AND_RESET_STATUS);
+  EXPECT_CONSTANT(nvml::kShiftDegraded, NVML_GPU_FABRIC_HEALTH_MASK_SHIFT_DEGRADED_BW);
+  EXPECT_CONSTANT(nvml::kShiftRouteRecovery, NVML_GPU_FABRIC_HEALTH_MASK_SHIFT_ROUTE_RECOVERY);
+  EXPECT_CONSTANT(nvml::kShiftRouteUnhealthy, NVML_GPU_FABRIC_HEALTH_MASK_SHIFT_ROUTE_UNHEALTHY);
+  EXPECT_CONSTANT(nvml::kShiftAccessTimeout,
+                  NVML_GPU_FABRIC_HEALTH_MASK_SHIFT_ACCESS_TIMEOUT_RECOVERY);
+  EXPECT_CONSTANT(nvml::kShiftConfiguration,
+                  NVML_GPU_FABRIC_HEALTH_MASK_SHIFT_INCORRECT_CONFIGURATION);
+  EXPECT_CONSTANT(nvml::kShiftPartition, NVML_GPU_FABRIC_HEALTH_MASK_SHIFT_PARTITION_ASSIGNED);
+  EXPECT_CONSTANT(nvml::kFabricTrue, NVML_GPU_FABRIC_HEALTH_MASK_DEGRADED_BW_TRUE);
+  EXPECT_CONSTANT(nvml::kFabricFalse, NVML_GPU_FABRIC_HEALTH_MASK_PARTITION_ASSIGNED_FALSE);
+  EXPECT_CONSTANT(nvml::kWellConfigured, NVML_GPU_FABRIC_HEALTH_MASK_INCORRECT_CONFIGURATION_NONE);
+}
+
+TEST(NvmlAbi, HealthLayoutsMatchTheHeader) {
+  EXPECT_CONSTANT(nvml::SramErrors().version, nvmlEccSramErrorStatus_v1);
+  EXPECT_CONSTANT(nvml::Repairs().version, nvmlRepairStatus_v1);
+  EXPECT_CONSTANT(nvml::Margin().version, nvmlMarginTemperature_v1);
+  EXPECT_OFFSET(nvml::SramErrors, lifetime.parity, nvmlEccSramErrorStatus_t, aggregateUncParity);
+  EXPECT_OFFSET(nvml::SramErrors, lifetime.double_bit, nvmlEccSramErrorStatus_t,
+                aggregateUncSecDed);
+  EXPECT_OFFSET(nvml::SramErrors, since_load.parity, nvmlEccSramErrorStatus_t, volatileUncParity);
+  EXPECT_OFFSET(nvml::SramErrors, since_load.double_bit, nvmlEccSramErrorStatus_t,
+                volatileUncSecDed);
+  EXPECT_OFFSET(nvml::SramErrors, threshold_exceeded, nvmlEccSramErrorStatus_t, bThresholdExceeded);
+  EXPECT_OFFSET(nvml::Repairs, channel_pending, nvmlRepairStatus_t, bChannelRepairPending);
+  EXPECT_OFFSET(nvml::Repairs, tpc_pending, nvmlRepairStatus_t, bTpcRepairPending);
+  EXPECT_OFFSET(nvml::Margin, degrees, nvmlMarginTemperature_t, marginTemperature);
+  EXPECT_OFFSET(nvml::FirstFabricInfo, status, nvmlGpuFabricInfo_t, status);
+  EXPECT_OFFSET(nvml::FirstFabricInfo, clique, nvmlGpuFabricInfo_t, cliqueId);
+  EXPECT_OFFSET(nvml::FirstFabricInfo, state, nvmlGpuFabricInfo_t, state);
+  EXPECT_OFFSET(nvml::FabricInfo, cluster, nvmlGpuFabricInfo_v2_t, clusterUuid);
+  EXPECT_OFFSET(nvml::FabricInfo, clique, nvmlGpuFabricInfo_v2_t, cliqueId);
+  EXPECT_OFFSET(nvml::FabricInfo, health, nvmlGpuFabricInfo_v2_t, healthMask);
+  EXPECT_OFFSET(nvml::Licences, count, nvmlGridLicensableFeatures_t, licensableFeaturesCount);
+  EXPECT_OFFSET(nvml::Licences, features, nvmlGridLicensableFeatures_t, gridLicensableFeatures);
+  EXPECT_OFFSET(nvml::Licences::Feature, licensed, nvmlGridLicensableFeature_t, featureState);
+  EXPECT_OFFSET(nvml::Licences::Feature, enabled, nvmlGridLicensableFeature_t, featureEnabled);
+  EXPECT_OFFSET(nvml::Process, pid, nvmlProcessInfo_t, pid);
+  EXPECT_OFFSET(nvml::Process, bytes, nvmlProcessInfo_t, usedGpuMemory);
+  EXPECT_OFFSET(nvml::PciInfo, subsystem_ids, nvmlPciInfo_t, pciSubSystemId);
 }
 
 TEST(NvmlAbi, LayoutsMatchTheHeader) {
@@ -148,6 +232,26 @@ TEST(NvmlAbi, SignaturesMatchTheHeader) {
   EXPECT_FUNCTION(nvml::kGetPcieGeneration, nvmlDeviceGetCurrPcieLinkGeneration);
   EXPECT_FUNCTION(nvml::kGetMaxPcieWidth, nvmlDeviceGetMaxPcieLinkWidth);
   EXPECT_FUNCTION(nvml::kGetMaxPcieGeneration, nvmlDeviceGetMaxPcieLinkGeneration);
+  EXPECT_FUNCTION(nvml::kGetSramErrors, nvmlDeviceGetSramEccErrorStatus);
+  EXPECT_FUNCTION(nvml::kGetRepairs, nvmlDeviceGetRepairStatus);
+  EXPECT_FUNCTION(nvml::kGetUnrepairable, nvmlDeviceGetUnrepairableMemoryFlag_v1);
+  EXPECT_FUNCTION(nvml::kValidateInforom, nvmlDeviceValidateInforom);
+  EXPECT_FUNCTION(nvml::kGetThreshold, nvmlDeviceGetTemperatureThreshold);
+  EXPECT_FUNCTION(nvml::kGetMargin, nvmlDeviceGetMarginTemperature);
+  EXPECT_FUNCTION(nvml::kGetLinkCounter, nvmlDeviceGetNvLinkErrorCounter);
+  EXPECT_FUNCTION(nvml::kGetFirstFabricInfo, nvmlDeviceGetGpuFabricInfo);
+  EXPECT_FUNCTION(nvml::kGetVirtualization, nvmlDeviceGetVirtualizationMode);
+  EXPECT_FUNCTION(nvml::kGetLicences, nvmlDeviceGetGridLicensableFeatures_v4);
+  EXPECT_FUNCTION(nvml::kGetGspMode, nvmlDeviceGetGspFirmwareMode);
+  EXPECT_FUNCTION(nvml::kGetGspVersion, nvmlDeviceGetGspFirmwareVersion);
+  EXPECT_FUNCTION(nvml::kGetNumaNode, nvmlDeviceGetNumaNodeId);
+  EXPECT_FUNCTION(nvml::kGetComputeProcesses, nvmlDeviceGetComputeRunningProcesses_v3);
+  EXPECT_FUNCTION(nvml::kGetComputeProcessesV2, nvmlDeviceGetComputeRunningProcesses_v2);
+  EXPECT_FUNCTION(nvml::kGetGraphicsProcesses, nvmlDeviceGetGraphicsRunningProcesses_v3);
+  EXPECT_FUNCTION(nvml::kGetGraphicsProcessesV2, nvmlDeviceGetGraphicsRunningProcesses_v2);
+  EXPECT_FUNCTION(nvml::kGetMpsProcesses, nvmlDeviceGetMPSComputeRunningProcesses_v3);
+  EXPECT_FUNCTION(nvml::kGetMpsProcessesV2, nvmlDeviceGetMPSComputeRunningProcesses_v2);
+  EXPECT_FUNCTION(nvml::kGetProcessName, nvmlSystemGetProcessName);
   EXPECT_FUNCTION(nvml::kGetPcieReplays, nvmlDeviceGetPcieReplayCounter);
 }
 

@@ -4,7 +4,8 @@
 #include <string_view>
 #include <type_traits>
 
-#include "probe/nvidia/abi.h"
+#include "probe/nvidia/cuda_abi.h"
+#include "probe/nvidia/nvml_abi.h"
 
 namespace lsxpu {
 

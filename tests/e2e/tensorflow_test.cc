@@ -98,7 +98,7 @@ TEST_F(Upstream, WrittenFiltersSelectTheSameDevicesAgain) {
       "command lsxpu filter --from-attributes cluster.pb --task /job:chief --as job-filters ";
   Out(write + "/job:worker --where 'cc >= 9 and ordinal == 1' --json >job.json");
   EXPECT_EQ(Seen("--task /job:chief --job-filters job.json"), "worker0:GPU:1 worker1:GPU:1");
-  EXPECT_THAT(Run(write + "/job:nobody"), Refuses("no device is selected", 1));
+  EXPECT_THAT(Run(write + "/job:nobody"), Refuses("no usable device", 1));
 }
 
 TEST_F(Upstream, AttributesSurviveBeingReadAndEmptyOnesAreValid) {

@@ -4,7 +4,7 @@
 #include <sstream>
 
 #include "machine.h"
-#include "probe/nvidia/abi.h"
+#include "probe/nvidia/cuda_abi.h"
 
 namespace {
 

@@ -2,9 +2,12 @@
 #include <cstring>
 #include <mutex>
 #include <set>
+#include <span>
+#include <sstream>
+#include <utility>
 
 #include "machine.h"
-#include "probe/nvidia/abi.h"
+#include "probe/nvidia/nvml_abi.h"
 
 namespace {
 
@@ -45,6 +48,44 @@ int GiveMemory(Device device, const char* function, Memory* memory) {
   memory->total <<= 20U;
   memory->free = fake::Number(ScopeOf(device), "free_mib").value_or(0) << 20U;
   return result;
+}
+
+template <typename T>
+int GiveModes(Device device, const char* function, const std::string& key, T* current, T* pending) {
+  const int result = Give(device, function, key, current);
+  *pending = static_cast<T>(fake::Number(ScopeOf(device), key + "_pending").value_or(*current));
+  return result;
+}
+
+// The first key says whether the call is supported, and the others default to 0.
+template <typename T>
+T Also(Device device, const std::string& key) {
+  return static_cast<T>(fake::Number(ScopeOf(device), key).value_or(0));
+}
+
+template <typename Info>
+int GiveFabric(Device device, const char* function, Info* info) {
+  info->status = Also<int>(device, "fabric_status");
+  info->clique = Also<uint32_t>(device, "fabric_clique");
+  info->cluster.fill(Also<uint8_t>(device, "fabric_cluster"));
+  return Give(device, function, "fabric_state", &info->state);
+}
+
+// "PID:MIB ...", where "PID:" has no figure, or "none".
+int GiveProcesses(Device device, const char* function, const std::string& key, unsigned* count,
+                  nvml::Process* out) {
+  if (const int fault = fake::Fault(ScopeOf(device), function)) return fault;
+  const auto text = fake::Text(ScopeOf(device), key);
+  if (!text) return nvml::kNotSupported;
+  const unsigned room = std::exchange(*count, 0);
+  std::istringstream words(*text == "none" ? "" : *text);
+  for (std::string word; words >> word; ++*count) {
+    const std::string mib = word.substr(word.find(':') + 1);
+    if (*count < room)
+      out[*count] = {static_cast<uint32_t>(std::stoul(word)),
+                     mib.empty() ? UINT64_MAX : std::stoull(mib) << 20U, ~0U, ~0U};
+  }
+  return *count > room ? nvml::kInsufficientSize : nvml::kSuccess;
 }
 
 // "switch", "down", or the number of the GPU at the other end.
@@ -143,11 +184,11 @@ int nvmlDeviceGetTemperatureV(Device gpu, nvml::Temperature* out) {
 int nvmlDeviceGetTemperature(Device gpu, int /*sensor*/, unsigned* out) {
   return Give(gpu, __func__, "temperature", out);
 }
-int nvmlDeviceGetEccMode(Device gpu, int* out, int* /*pending*/) {
-  return Give(gpu, __func__, "ecc", out);
+int nvmlDeviceGetEccMode(Device gpu, int* out, int* pending) {
+  return GiveModes(gpu, __func__, "ecc", out, pending);
 }
-int nvmlDeviceGetMigMode(Device gpu, unsigned* out, unsigned* /*pending*/) {
-  return Give(gpu, __func__, "mig", out);
+int nvmlDeviceGetMigMode(Device gpu, unsigned* out, unsigned* pending) {
+  return GiveModes(gpu, __func__, "mig", out, pending);
 }
 int nvmlDeviceGetAttributes_v2(Device gpu, nvml::Attributes* out) {
   return Give(gpu, __func__, "sms", &out->multiprocessors);
@@ -160,7 +201,8 @@ int nvmlDeviceGetTopologyCommonAncestor(Device gpu, Device /*peer*/, int* out) {
 }
 
 int nvmlDeviceGetPciInfo_v3(Device gpu, nvml::PciInfo* out) {
-  Give(gpu, __func__, "pci_ids", &out->ids);
+  out->ids = Also<uint32_t>(gpu, "pci_ids");
+  out->subsystem_ids = Also<uint32_t>(gpu, "subsystem_ids");
   return GiveText(gpu, __func__, "pci", out->bus_id.data(), out->bus_id.size());
 }
 
@@ -213,20 +255,92 @@ int nvmlDeviceGetRemappedRows(Device gpu, unsigned* corrected, unsigned* uncorre
   return Give(gpu, __func__, "remapped_rows", uncorrected);
 }
 
-int nvmlDeviceGetFieldValues(Device gpu, int /*count*/, nvml::FieldValue* field) {
-  uint32_t value = 0;
-  field->error =
-      Give(gpu, __func__, field->id == nvml::kFieldLinkSpeed ? "nvlink_mbps" : "recovery", &value);
-  field->type = nvml::kValueUnsigned;
-  // The rest of the union is not cleared.
-  field->value.fill(std::byte{0xAB});
-  std::memcpy(field->value.data(), &value, sizeof value);
+// A field's key is "field_ID", or for one link "field_ID_LINK".
+int nvmlDeviceGetFieldValues(Device gpu, int count, nvml::FieldValue* fields) {
+  for (nvml::FieldValue& field : std::span(fields, static_cast<size_t>(count))) {
+    std::string key = "field_" + std::to_string(field.id);
+    if (const std::string own = key + "_" + std::to_string(field.scope);
+        fake::Text(ScopeOf(gpu), own))
+      key = own;
+    if (field.id == nvml::kFieldLinkSpeed) key = "nvlink_mbps";
+    if (field.id == nvml::kFieldRecoveryAction) key = "recovery";
+    int32_t value = 0;
+    field.error = Give(gpu, __func__, key, &value);
+    field.type = value < 0 ? nvml::kValueInt : nvml::kValueUnsigned;
+    // The rest of the union is not cleared.
+    field.value.fill(std::byte{0xAB});
+    std::memcpy(field.value.data(), &value, sizeof value);
+  }
   return nvml::kSuccess;
 }
 
 int nvmlDeviceGetGpuFabricInfoV(Device gpu, nvml::FabricInfo* out) {
-  Give(gpu, __func__, "fabric_status", &out->status);
-  return Give(gpu, __func__, "fabric_state", &out->state);
+  out->health = Also<uint32_t>(gpu, "fabric_mask");
+  return GiveFabric(gpu, __func__, out);
+}
+int nvmlDeviceGetGpuFabricInfo(Device gpu, nvml::FirstFabricInfo* out) {
+  return GiveFabric(gpu, __func__, out);
+}
+
+int nvmlDeviceGetSramEccErrorStatus(Device gpu, nvml::SramErrors* out) {
+  out->lifetime.parity = Also<uint64_t>(gpu, "sram_lifetime");
+  out->threshold_exceeded = Also<uint32_t>(gpu, "sram_threshold");
+  return Give(gpu, __func__, "sram_errors", &out->since_load.double_bit);
+}
+int nvmlDeviceGetRepairStatus(Device gpu, nvml::Repairs* out) {
+  out->tpc_pending = Also<uint32_t>(gpu, "tpc_repair");
+  return Give(gpu, __func__, "channel_repair", &out->channel_pending);
+}
+int nvmlDeviceGetUnrepairableMemoryFlag_v1(Device gpu, uint32_t* out) {
+  return Give(gpu, __func__, "unrepairable", out);
+}
+int nvmlDeviceValidateInforom(Device gpu) { return fake::Fault(ScopeOf(gpu), __func__); }
+int nvmlDeviceGetTemperatureThreshold(Device gpu, int which, unsigned* out) {
+  constexpr std::array kKeys = {"shutdown_c", "slowdown_c", "memory_max_c", "operating_max_c"};
+  return Give(gpu, __func__, kKeys.at(static_cast<size_t>(which)), out);
+}
+int nvmlDeviceGetMarginTemperature(Device gpu, nvml::Margin* out) {
+  return Give(gpu, __func__, "margin", &out->degrees);
+}
+int nvmlDeviceGetNvLinkErrorCounter(Device gpu, unsigned /*link*/, int counter, uint64_t* out) {
+  return Give(gpu, __func__, "link_counter_" + std::to_string(counter), out);
+}
+int nvmlDeviceGetVirtualizationMode(Device gpu, int* out) {
+  return Give(gpu, __func__, "virtualization", out);
+}
+int nvmlDeviceGetGridLicensableFeatures_v4(Device gpu, nvml::Licences* out) {
+  *out = {.supported = 1, .count = 2};
+  return Give(gpu, __func__, "licensed", &out->features[1].licensed);
+}
+int nvmlDeviceGetGspFirmwareMode(Device gpu, unsigned* out, unsigned* usual) {
+  return GiveModes(gpu, __func__, "gsp", out, usual);
+}
+int nvmlDeviceGetGspFirmwareVersion(Device gpu, char* out) {
+  return GiveText(gpu, __func__, "gsp_version", out, 64);
+}
+int nvmlDeviceGetNumaNodeId(Device gpu, unsigned* out) {
+  return Give(gpu, __func__, "memory_node", out);
+}
+int nvmlSystemGetProcessName(unsigned pid, char* out, unsigned size) {
+  return GiveText(nullptr, __func__, "name_of_" + std::to_string(pid), out, size);
+}
+int nvmlDeviceGetComputeRunningProcesses_v3(Device gpu, unsigned* count, nvml::Process* out) {
+  return GiveProcesses(gpu, __func__, "processes", count, out);
+}
+int nvmlDeviceGetComputeRunningProcesses_v2(Device gpu, unsigned* count, nvml::Process* out) {
+  return GiveProcesses(gpu, __func__, "processes", count, out);
+}
+int nvmlDeviceGetGraphicsRunningProcesses_v3(Device gpu, unsigned* count, nvml::Process* out) {
+  return GiveProcesses(gpu, __func__, "graphics_processes", count, out);
+}
+int nvmlDeviceGetGraphicsRunningProcesses_v2(Device gpu, unsigned* count, nvml::Process* out) {
+  return GiveProcesses(gpu, __func__, "graphics_processes", count, out);
+}
+int nvmlDeviceGetMPSComputeRunningProcesses_v3(Device gpu, unsigned* count, nvml::Process* out) {
+  return GiveProcesses(gpu, __func__, "mps_processes", count, out);
+}
+int nvmlDeviceGetMPSComputeRunningProcesses_v2(Device gpu, unsigned* count, nvml::Process* out) {
+  return GiveProcesses(gpu, __func__, "mps_processes", count, out);
 }
 }
 // NOLINTEND(readability-identifier-naming)

@@ -11,7 +11,7 @@ namespace lsxpu {
 namespace {
 
 std::string ProductOf(const v1::Device& card) {
-  return card.vendor_id() + card.pci_device_id() + card.model();
+  return card.has_pci_device_id() ? card.vendor_id() + card.pci_device_id() : card.model();
 }
 
 std::string WhySkipped(const Field& field, const v1::Device& card) {
@@ -39,7 +39,8 @@ void RunCheck(const HealthCheck& check, const Patient& patient, CardHealth::Resu
   const auto add = [&](v1::Severity severity, const std::string& message,
                        std::string_view remedy = "") {
     // What a card without a working driver does not tell follows from its state.
-    const bool fault = severity > v1::SEVERITY_SKIPPED && severity != v1::SEVERITY_UNKNOWN;
+    const bool fault =
+        severity >= v1::SEVERITY_WARNING && severity != v1::SEVERITY_UNKNOWN && check.shows_health;
     if (fault || DriverWorks(card))
       result.findings.push_back(
           MakeFinding(std::string(check.id), severity, message, FillRemedy(remedy, card)));
@@ -56,7 +57,8 @@ void RunCheck(const HealthCheck& check, const Patient& patient, CardHealth::Resu
 const HealthChecks& AllHealthChecks() {
   static const HealthChecks kChecks = [] {
     HealthChecks checks;
-    for (const auto& more : {MemoryChecks, LinkChecks, HeatChecks, DriverChecks})
+    for (const auto& more :
+         {MemoryChecks, LinkChecks, HeatChecks, DriverChecks, XidChecks, SettingChecks})
       std::ranges::move(more(), std::back_inserter(checks));
     return checks;
   }();

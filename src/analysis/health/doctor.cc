@@ -20,9 +20,14 @@ v1::Severity SeverityInContext(const v1::Device& device, const v1::Host& host, v
       return KindOf(other) == KindOf(device) && predicate(other);
     });
   };
+  // A container is given the GPUs that it needs, and seldom the one inside the processor.
+  const bool left_out = device.state_cause() == v1::CAUSE_NOT_GRANTED ||
+                        (device.integrated() && device.state() == v1::STATE_DENIED);
+  if (left_out && std::ranges::any_of(host.devices(), [](const v1::Device& other) {
+        return IsGpu(other) && DriverWorks(other);
+      }))
+    return v1::SEVERITY_INFO;
   switch (device.state_cause()) {
-    case v1::CAUSE_NOT_GRANTED:
-      return any_of_kind(DriverWorks) ? v1::SEVERITY_INFO : usual;
     case v1::CAUSE_OTHER_KERNEL_DRIVER:
       return device.kernel_driver().starts_with("vfio") && any_of_kind(DriverWorks)
                  ? v1::SEVERITY_WARNING
@@ -44,7 +49,9 @@ v1::Severity SeverityInContext(const v1::Device& device, const v1::Host& host, v
 
 v1::Finding JudgeState(const v1::Device& device, const v1::Host& host) {
   if (device.state() == v1::STATE_USABLE) return MakeFinding("usable", v1::SEVERITY_OK, "usable");
-  const Prescription prescription = PrescriptionFor(device.state_cause(), KindOf(device));
+  Prescription prescription = PrescriptionFor(device.state_cause(), KindOf(device));
+  if (prescription.cause == v1::CAUSE_RECOVERY_REQUIRED)
+    prescription.remedy = RecoveryRemedy(device.recovery_action());
   const std::string id = NameOf(device.state_cause());
   // A snapshot may give a state without its cause.
   const bool harmless = DriverWorks(device) || device.state() == v1::STATE_UNSUPPORTED;
@@ -136,9 +143,7 @@ Doctor::Doctor(const std::vector<std::string>& selectors,
 
 Needs Doctor::needs() const {
   Needs needs = selection_.needs();
-  for (const HealthCheck& check : AllHealthChecks()) {
-    for (const Field* field : check.fields) needs.topics |= field->topics;
-  }
+  for (const HealthCheck& check : AllHealthChecks()) needs.topics |= TopicsOf(check.fields);
   return needs;
 }
 

@@ -44,6 +44,8 @@ HealthChecks MemoryChecks();
 HealthChecks LinkChecks();
 HealthChecks HeatChecks();
 HealthChecks DriverChecks();
+HealthChecks XidChecks();
+HealthChecks SettingChecks();
 
 inline constexpr const char* kResetRemedy =
     "Once its work has stopped, reset the GPU ({reset}) or reboot.";

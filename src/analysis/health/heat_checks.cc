@@ -1,8 +1,46 @@
+#include <fmt/format.h>
+
 #include "analysis/health/health_check.h"
 #include "model/strings.h"
 
 namespace lsxpu {
 namespace {
+
+std::optional<Opinion> JudgeTemperature(const Patient& patient) {
+  const v1::Device& card = patient.card;
+  if (!card.has_temperature()) return std::nullopt;
+  const std::string now = fmt::format("it is at {:g} C", card.temperature());
+  const std::string remedy = "Check the card's cooling: fans, air flow or coolant.";
+  // Some drivers give a margin of 0 for one that they do not have.
+  const bool by_margin = !card.has_slowdown_temperature() && card.temperature_margin() != 0;
+  if ((card.has_shutdown_temperature() && card.temperature() >= card.shutdown_temperature()) ||
+      (by_margin && card.has_shutdown_margin() &&
+       card.temperature_margin() <= card.shutdown_margin())) {
+    return {{v1::SEVERITY_FAILURE, now + ", where it shuts down",
+             "Stop the work on this GPU. " + remedy}};
+  }
+  if ((card.has_slowdown_temperature() && card.temperature() >= card.slowdown_temperature()) ||
+      (by_margin && card.has_slowdown_margin() &&
+       card.temperature_margin() <= card.slowdown_margin())) {
+    return {{v1::SEVERITY_WARNING, now + ", where it slows down", remedy}};
+  }
+  if (card.has_max_memory_temperature() &&
+      card.memory_temperature() > card.max_memory_temperature()) {
+    return {{v1::SEVERITY_WARNING,
+             fmt::format("its memory is at {:g} C, above its limit of {:g} C",
+                         card.memory_temperature(), card.max_memory_temperature()),
+             remedy}};
+  }
+  if (!card.has_slowdown_temperature() && !card.has_shutdown_temperature() &&
+      !(by_margin && card.has_slowdown_margin()))
+    return {{v1::SEVERITY_SKIPPED, now + ", and gives no limit"}};
+  return {{v1::SEVERITY_OK, now}};
+}
+
+// A draw that cannot be read is often the first sign of a fault on the board.
+std::optional<Opinion> JudgePower(const Patient& patient) {
+  return {{v1::SEVERITY_OK, fmt::format("it draws {:.0f} W", patient.card.power())}};
+}
 
 std::optional<Opinion> JudgeThrottling(const Patient& patient) {
   const v1::Device& card = patient.card;
@@ -17,7 +55,12 @@ std::optional<Opinion> JudgeThrottling(const Patient& patient) {
 HealthChecks HeatChecks() {
   using namespace field;
   return {
-      {"throttling", {&kThrottled}, JudgeThrottling},
+      {"temperature",
+       {&kTemperature, &kSlowdownTemperature, &kShutdownTemperature, &kMemoryTemperature,
+        &kMaxMemoryTemperature, &kTemperatureMargin, &kSlowdownMargin, &kShutdownMargin},
+       JudgeTemperature},
+      {"throttling", {&kThrottled, &kThrottleReasons}, JudgeThrottling},
+      {.id = "power", .fields = {&kPower}, .judge = JudgePower, .shows_health = false},
   };
 }
 

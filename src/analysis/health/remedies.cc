@@ -46,6 +46,9 @@ Prescription PrescriptionFor(v1::Cause cause, v1::Kind kind) {
       {v1::CAUSE_FABRIC_MANAGER, "init", kFailure, ""},
       {v1::CAUSE_INIT_FAILED, "init", kFailure, "Look in dmesg for driver errors."},
       {v1::CAUSE_RECOVERY_REQUIRED, "health", kFailure, kResetRemedy},
+      {v1::CAUSE_NOT_READY, "init", kFailure, ""},
+      {v1::CAUSE_MPS_FAILED, "init", kFailure, ""},
+      {v1::CAUSE_LIBRARY_SHADOWED, "library", kFailure, ""},
       {v1::CAUSE_COMPUTE_PROHIBITED, "init", kFailure, ""},
       {v1::CAUSE_MIG_PARENT, "init", v1::SEVERITY_INFO, ""},
       {v1::CAUSE_MIG_NOT_ENUMERATED, "mask", v1::SEVERITY_INFO, ""},
@@ -67,6 +70,23 @@ std::string FillRemedy(std::string_view remedy, const v1::Device& card) {
       reset.empty() ? ReplaceAll(remedy, " ({reset})", "") : ReplaceAll(remedy, "{reset}", reset);
   return ReplaceAll(text, "{card}",
                     card.has_pci_bus_id() || card.has_parent() ? CardOf(card) : PlaceOf(card));
+}
+
+std::string_view RecoveryRemedy(v1::RecoveryAction action) {
+  switch (action) {
+    case v1::RECOVERY_ACTION_REBOOT:
+      return "Reboot the machine. A reset of the GPU will not do.";
+    case v1::RECOVERY_ACTION_DRAIN:
+      return "Give it no new work, let the running work end, then reset it ({reset}).";
+    case v1::RECOVERY_ACTION_DRAIN_P2P:
+      return "Stop the jobs that reach other GPUs from this one. If the request stays, reset it "
+             "({reset}).";
+    case v1::RECOVERY_ACTION_RECOVER_IMEX:
+      return "On every node, end the jobs that imported fabric memory, then restart nvidia-imex. "
+             "No reset is needed.";
+    default:
+      return kResetRemedy;
+  }
 }
 
 }  // namespace lsxpu

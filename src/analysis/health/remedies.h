@@ -22,4 +22,6 @@ Prescription PrescriptionFor(v1::Cause cause, v1::Kind kind);
 // Names the card by its address or UUID, which no mask changes and every vendor's tool takes.
 std::string FillRemedy(std::string_view remedy, const v1::Device& card);
 
+std::string_view RecoveryRemedy(v1::RecoveryAction action);
+
 }  // namespace lsxpu

@@ -144,6 +144,7 @@ std::string HostText(const std::vector<v1::Coverage>& results, bool fleet, const
                      SubjectOf(result.host(), result.device(), fleet) + summary, style);
     for (const std::string& mismatch : result.mismatches())
       text += style.Indent(kLabelWidth, mismatch);
+    for (const std::string& note : result.notes()) text += style.Indent(kLabelWidth, note);
   }
   return text;
 }

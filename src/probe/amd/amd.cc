@@ -36,7 +36,9 @@ void ProbeAmd(const SysDir& root, const PciCards& cards, Needs needs, Reporter& 
   reporter.Publish();
 
   for (Sighting& gpu : gpus) {
-    ReadAmdCard(PciDir(root, gpu.device().pci_bus_id()), *gpu.mutable_device());
+    const SysDir card = PciDir(root, gpu.device().pci_bus_id());
+    if (IsOffTheBus(card)) gpu.set_error(ENODEV);
+    ReadAmdCard(card, *gpu.mutable_device());
     reporter.Send(gpu);
   }
   // These talk to the card, so they come last, and once for all its partitions.

@@ -74,18 +74,32 @@ Answer<T> ReadEither(const SysDir& dir, const std::string& name, const std::stri
   return first || first.failed() ? first : dir.Number<T>(other);
 }
 
+Fields HwmonFields() {
+  using namespace field;
+  return {&kTemperature,       &kSlowdownTemperature,  &kShutdownTemperature,
+          &kMemoryTemperature, &kMaxMemoryTemperature, &kPower,
+          &kPowerLimit};
+}
+
 void ReadAmdLoad(const SysDir& card, v1::Device& device) {
   Record(device, field::kUtilization,
          card.Number<uint32_t>("gpu_busy_percent").If([](uint32_t busy) { return busy <= 100; }));
   const auto numbers =
       card.Dir("hwmon").Numbered("hwmon").If([](const auto& all) { return !all.empty(); });
-  if (!Feeds(device, {&field::kTemperature, &field::kPower, &field::kPowerLimit}, numbers)) return;
+  if (!Feeds(device, HwmonFields(), numbers)) return;
   const SysDir hwmon = card.Dir("hwmon").Dir("hwmon" + std::to_string(numbers->back()));
-  const auto thousandths = [](int32_t n) { return n / 1e3; };
+  const auto celsius = [&](const std::string& name) {
+    return hwmon.Number<int32_t>(name).Map([](int32_t n) { return n / 1e3; });
+  };
   const auto millionths = [](uint32_t n) { return n / 1e6; };
   // The MI300 has no edge sensor, and starts at the junction's.
-  Record(device, field::kTemperature,
-         ReadEither<int32_t>(hwmon, "temp1_input", "temp2_input").Map(thousandths));
+  const auto edge = celsius("temp1_input");
+  const std::string sensor = edge || edge.failed() ? "temp1" : "temp2";
+  Record(device, field::kTemperature, sensor == "temp1" ? edge : celsius("temp2_input"));
+  Record(device, field::kSlowdownTemperature, celsius(sensor + "_crit").IfPositive());
+  Record(device, field::kShutdownTemperature, celsius(sensor + "_emergency").IfPositive());
+  Record(device, field::kMemoryTemperature, celsius("temp3_input").IfPositive());
+  Record(device, field::kMaxMemoryTemperature, celsius("temp3_crit").IfPositive());
   Record(device, field::kPower,
          ReadEither<uint32_t>(hwmon, "power1_average", "power1_input").Map(millionths));
   Record(device, field::kPowerLimit,
@@ -115,9 +129,10 @@ void ReadAmdCard(const SysDir& card, v1::Device& device) {
 void ReadAmdSensors(const SysDir& card, Needs needs, v1::Device& device) {
   if (needs.Has(v1::TOPIC_HEALTH)) ReadAmdBadPages(card.Dir("ras"), device);
   if (IsAsleep(card)) {
+    MarkGaps(device, HwmonFields(), AsleepGap());
     MarkGaps(device,
-             {&field::kUtilization, &field::kTemperature, &field::kPower, &field::kPowerLimit,
-              &field::kPcieReplays, &field::kEccCorrected, &field::kEccUncorrected},
+             {&field::kUtilization, &field::kPcieReplays, &field::kEccCorrected,
+              &field::kEccUncorrected, &field::kEccDeferred},
              AsleepGap());
     return;
   }

@@ -36,6 +36,13 @@ Diagnosis DiagnoseCardWithoutNode(const v1::Device& card, const AmdEvidence& evi
     return {v1::STATE_NO_DRIVER, v1::CAUSE_NO_KERNEL_DRIVER,
             "this amdgpu has no compute part (KFD)"};
   }
+  const auto is_offered_twin = [&](const Sighting& other) {
+    return other.offered() && other.device().pci_device_id() == card.pci_device_id();
+  };
+  if (std::ranges::any_of(amd.sightings(), is_offered_twin)) {
+    return {v1::STATE_BROKEN, v1::CAUSE_NOT_IN_DRIVER,
+            "amdgpu is bound to it, but KFD lists only others of its like"};
+  }
   return {v1::STATE_UNSUPPORTED, v1::CAUSE_NO_RUNTIME, "amdgpu does not offer it for compute"};
 }
 
@@ -140,6 +147,12 @@ void AddAmdGpus(const AmdEvidence& evidence, v1::Host& host) {
   ApplyAmdMask(evidence.hip_mask, ApplyHipMask, visible, host);
   for (uint32_t ordinal = 0; ordinal < visible.size(); ++ordinal)
     visible[ordinal]->set_ordinal(ordinal);
+  // Last, since KFD keeps the node of a lost card, and so the others keep their numbers.
+  for (int i = 0; i < amd.sightings_size(); ++i) {
+    if (amd.sightings(i).error() != 0)
+      SetState(*host.mutable_devices(first + i), v1::STATE_BROKEN, v1::CAUSE_GPU_LOST,
+               "the card does not answer on the bus");
+  }
   host.mutable_links()->MergeFrom(amd.links());
 }
 

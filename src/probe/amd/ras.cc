@@ -1,6 +1,7 @@
 #include "probe/amd/ras.h"
 
 #include <algorithm>
+#include <map>
 
 namespace lsxpu {
 namespace {
@@ -8,6 +9,8 @@ namespace {
 struct BlockCounts {
   uint64_t uncorrected = 0;
   uint64_t corrected = 0;
+  // Older kernels do not count these.
+  std::optional<uint64_t> deferred;
 };
 
 std::optional<BlockCounts> ParseBlockCounts(std::string_view text) {
@@ -15,7 +18,7 @@ std::optional<BlockCounts> ParseBlockCounts(std::string_view text) {
     return ParseInteger<uint64_t>(FindValue(text, key).value_or(""));
   };
   if (!count("ue") || !count("ce")) return std::nullopt;
-  return BlockCounts{*count("ue"), *count("ce")};
+  return BlockCounts{*count("ue"), *count("ce"), count("de")};
 }
 
 // One letter for each page: R retired, P pending, F failed.
@@ -32,25 +35,36 @@ std::optional<std::string> ParsePageFlags(std::string_view text) {
 }  // namespace
 
 void ReadAmdErrorCounts(const SysDir& ras, v1::Device& device) {
-  const Fields fields = {&field::kEccUncorrected, &field::kEccCorrected};
+  const Fields fields = {&field::kEccUncorrected, &field::kEccCorrected, &field::kEccDeferred};
   const auto entries = ras.Entries();
   Gap gap = entries.gap();
-  std::optional<BlockCounts> sum;
+  // A block may have a file in each spelling, for the same errors.
+  std::map<std::string, BlockCounts> blocks;
   for (const SysDir::Entry& entry : entries.ValueOr({})) {
-    if (!entry.name.ends_with("_err_count")) continue;
-    const auto block = ras.Parsed(entry.name, ParseBlockCounts);
-    if (block.failed()) gap = block.gap();
-    if (!block) continue;
+    if (!entry.name.ends_with("_err_count") && !entry.name.starts_with("aca_")) continue;
+    const auto counts = ras.Parsed(entry.name, ParseBlockCounts);
+    if (counts.failed()) gap = counts.gap();
+    if (!counts) continue;
+    BlockCounts& block = blocks[ReplaceAll(ReplaceAll(entry.name, "_err_count", ""), "aca_", "")];
+    block = {std::max(block.uncorrected, counts->uncorrected),
+             std::max(block.corrected, counts->corrected),
+             std::max(block.deferred, counts->deferred)};
+  }
+  std::optional<BlockCounts> sum;
+  for (const auto& [name, block] : blocks) {
     if (!sum) sum.emplace();
-    sum->uncorrected += block->uncorrected;
-    sum->corrected += block->corrected;
+    sum->uncorrected += block.uncorrected;
+    sum->corrected += block.corrected;
+    if (block.deferred) sum->deferred = sum->deferred.value_or(0) + *block.deferred;
   }
   if (!sum || gap.how == Known::kFailed) MarkGaps(device, fields, gap);
   if (!sum) return;
   // With a block unread a zero would be a guess, while an error is one whatever the others say.
   const bool whole = gap.how != Known::kFailed;
   if (whole || sum->uncorrected > 0) device.set_ecc_uncorrected(sum->uncorrected);
-  if (whole) device.set_ecc_corrected(sum->corrected);
+  if (!whole) return;
+  device.set_ecc_corrected(sum->corrected);
+  Record(device, field::kEccDeferred, sum->deferred ? Answer(*sum->deferred) : Gap());
 }
 
 void ReadAmdBadPages(const SysDir& ras, v1::Device& device) {

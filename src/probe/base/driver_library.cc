@@ -20,16 +20,17 @@ DriverLibrary::DriverLibrary(void* handle, int missing_function)
 std::optional<DriverLibrary> DriverLibrary::Load(const std::string& soname,
                                                  const std::optional<std::string>& directory,
                                                  int missing_function, Reporter& reporter) {
-  // WSL2's own copy comes first: one that a Linux package put beside it cannot reach the GPU.
+  // The loader's choice comes first, since that is the one that programs get.
   const std::vector<std::string> candidates =
       directory ? std::vector{*directory + "/" + soname}
-                : std::vector{"/usr/lib/wsl/lib/" + soname, soname};
+                : std::vector{soname, "/usr/lib/wsl/lib/" + soname};
+  std::optional<std::string> complaint;
   for (const std::string& candidate : candidates) {
     void* handle = dlopen(candidate.c_str(), RTLD_LAZY | RTLD_LOCAL);
-    if (handle == nullptr) continue;
-    return DriverLibrary(handle, missing_function);
+    if (handle != nullptr) return DriverLibrary(handle, missing_function);
+    if (!complaint) complaint = dlerror();
   }
-  reporter.Conclude(v1::OUTCOME_UNAVAILABLE, dlerror());
+  reporter.Conclude(v1::OUTCOME_UNAVAILABLE, complaint.value_or(""));
   return std::nullopt;
 }
 

@@ -184,6 +184,27 @@ Answer<std::string> SysDir::Start(const std::string& name, size_t size) const {
   return text;
 }
 
+Answer<std::string> SysDir::Records(const std::string& name) const {
+  // Twice the largest buffer that the kernel can be built with.
+  constexpr size_t kLimit = size_t{64} << 20U;
+  if (!live()) return Text(name, kLimit);
+  const FileDescriptor file = Open(name, O_RDONLY);
+  if (!file) return GapOf(name, errno);
+  lseek(file.get(), 0, SEEK_DATA);
+  std::string text;
+  std::array<char, 16384> buffer{};
+  while (text.size() <= kLimit) {
+    const ssize_t count = read(file.get(), buffer.data(), buffer.size());
+    // A container's stand-in, such as /dev/null, ends where the real log would wait.
+    if (count == 0) return Gap();
+    if (count < 0 && errno == EAGAIN) return text;
+    // The next record was overwritten, and reading goes on with the oldest.
+    if (count < 0 && errno != EPIPE) return GapOf(name, errno);
+    if (count > 0) text.append(buffer.data(), static_cast<size_t>(count));
+  }
+  return GapOf(name, EFBIG);
+}
+
 Answer<std::string> SysDir::Text(const std::string& name, size_t limit) const {
   return Start(name, limit + 1).Then([&](const std::string& text) -> Answer<std::string> {
     if (text.size() > limit) return GapOf(name, EFBIG);

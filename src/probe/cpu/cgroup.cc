@@ -55,7 +55,9 @@ class CgroupReader {
   }
 
   CgroupLimits ReadAll() {
-    CgroupLimits limits = {Cpuset(), CpuQuota(), Memory()};
+    CgroupLimits limits = {
+        .cpuset = Cpuset("cpus"), .cpu_quota = CpuQuota(), .memory_nodes = Cpuset("mems")};
+    ReadMemory(limits.memory, limits.memory_left);
     const auto cpu = LevelsToRoot(Locate("cpu"));
     const auto memory = LevelsToRoot(Locate("memory"));
     if (cpu && memory && !damage_) limits.levels = std::max(*cpu, *memory);
@@ -78,13 +80,13 @@ class CgroupReader {
   }
 
   // The affinity already allows for a cpuset that is out of sight.
-  CgroupLimit<CpuSet> Cpuset() {
+  CgroupLimit<CpuSet> Cpuset(const std::string& what) {
     const Ancestry ancestry = Locate("cpuset");
     CgroupLimit<CpuSet> limit = {.gap = tables_gap_};
     // The innermost set already allows for the ancestors: in version 1 it must lie within theirs.
     for (const std::string& directory : ancestry.directories) {
-      for (const char* name :
-           {"cpuset.cpus.effective", "cpuset.cpus", "cpuset.effective_cpus", "cpus"}) {
+      for (const std::string& name :
+           {"cpuset." + what + ".effective", "cpuset." + what, "cpuset.effective_" + what, what}) {
         const std::string file = directory + "/" + name;
         const auto text = Read(file, limit);
         if (!text || text->empty()) continue;
@@ -109,27 +111,50 @@ class CgroupReader {
     return limit;
   }
 
-  CgroupLimit<uint64_t> Memory() {
+  void ReadMemory(CgroupLimit<uint64_t>& limit, CgroupLimit<uint64_t>& left) {
     // Version 1 writes "none" as the largest multiple of the page size.
     constexpr uint64_t kNone = uint64_t{1} << 62U;
     const Ancestry ancestry = Locate("memory");
-    auto limit = Start<uint64_t>(ancestry);
-    const auto take = [&](const std::string& file, std::optional<std::string_view> text) {
+    left = limit = Start<uint64_t>(ancestry);
+    const auto take = [&](const std::string& directory, const std::string& name,
+                          std::string_view key = "") {
+      const std::string file = directory + "/" + name;
+      const auto contents = Read(file, limit);
+      const auto text = contents && !key.empty() ? FindValue(*contents, key, ' ')
+                                                 : std::optional<std::string_view>(contents);
       if (!text || text == "max") return;
       const auto bytes = ParseInteger<uint64_t>(*text);
-      if (!bytes || *bytes < kNone) Tighten(limit, file, bytes);
+      if (bytes >= kNone) return;
+      Tighten(limit, file, bytes);
+      if (bytes) TightenByUse(left, directory, ancestry.unified, *bytes);
     };
     for (const std::string& directory : ancestry.directories) {
-      const std::string file =
-          directory + (ancestry.unified ? "/memory.max" : "/memory.limit_in_bytes");
-      take(file, Read(file, limit));
+      take(directory, ancestry.unified ? "memory.max" : "memory.limit_in_bytes");
+      // Above this one the kernel slows the job to a crawl.
+      if (ancestry.unified) take(directory, "memory.high");
     }
-    if (!ancestry.unified && !ancestry.directories.empty()) {
-      // This one also shows the ancestors that a container hides.
-      const std::string file = ancestry.directories.back() + "/memory.stat";
-      take(file, FindValue(Read(file, limit).value_or(""), "hierarchical_memory_limit", ' '));
-    }
-    return limit;
+    // This one also shows the ancestors that a container hides.
+    if (!ancestry.unified && !ancestry.directories.empty())
+      take(ancestry.directories.back(), "memory.stat", "hierarchical_memory_limit");
+    if (limit.gap) left = limit;
+  }
+
+  void TightenByUse(CgroupLimit<uint64_t>& left, const std::string& directory, bool unified,
+                    uint64_t limit) {
+    const std::string file = directory + (unified ? "/memory.current" : "/memory.usage_in_bytes");
+    const auto text = Read(file, left);
+    if (!text && !left.gap)
+      left = {.gap = Gap{Known::kNotRead, "the cgroup does not tell its use of memory"}};
+    if (!text) return;
+    const std::string stat = Read(directory + "/memory.stat", left).value_or("");
+    const uint64_t cache =
+        ParseInteger<uint64_t>(
+            FindValue(stat, unified ? "inactive_file" : "total_inactive_file", ' ').value_or(""))
+            .value_or(0);
+    const auto used = ParseInteger<uint64_t>(*text);
+    Tighten(left, file,
+            used ? std::optional(limit - std::min(limit, *used - std::min(*used, cache)))
+                 : std::nullopt);
   }
 
   static std::optional<double> Ratio(std::string_view text) {

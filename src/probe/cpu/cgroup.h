@@ -26,6 +26,10 @@ struct CgroupLimits {
   CgroupLimit<double> cpu_quota;
   // In bytes.
   CgroupLimit<uint64_t> memory;
+  // The least that any limit still leaves, with the cache that would give way.
+  CgroupLimit<uint64_t> memory_left;
+  // The NUMA nodes whose memory may be used.
+  CgroupLimit<CpuSet> memory_nodes;
   // Set if every cgroup up to the machine's root was read, so that no limit is hidden.
   std::optional<uint32_t> levels;
   // The first file that could not be read or understood.

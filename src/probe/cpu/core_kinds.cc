@@ -13,6 +13,8 @@ struct CoreGroup {
   decltype(Core::caches) caches;
   CpuSet cpus;
   unsigned cores = 0;
+  // Known to have none, as Intel's low-power E-cores.
+  bool lacks_l3 = false;
 };
 
 SysDir DirOfCpu(const SysDir& cpu_dir, unsigned cpu) {
@@ -42,10 +44,19 @@ void DropUnsoundCaches(CoreGroup& core, const SysDir& cpu_dir) {
   }
 }
 
+bool LacksLevel3(const SysDir& cpu_dir, unsigned cpu) {
+  const SysDir caches = DirOfCpu(cpu_dir, cpu).Dir("cache");
+  const std::vector<unsigned> indices = caches.Numbered("index").ValueOr({});
+  return !indices.empty() && std::ranges::all_of(indices, [&](unsigned index) {
+    return caches.Dir("index" + std::to_string(index)).Number("level").ValueOr(3) < 3;
+  });
+}
+
 // What is unknown tells no two cores apart. Nor do the few hundred MHz of a favoured core.
 bool IsSameKind(const CoreGroup& a, const CoreGroup& b) {
   constexpr double kClockSpread = 1.15;
   if (!a.model.empty() && !b.model.empty() && a.model != b.model) return false;
+  if ((a.lacks_l3 && b.caches[2]) || (b.lacks_l3 && a.caches[2])) return false;
   for (size_t i = 0; i < a.caches.size(); ++i) {
     if (a.caches[i] && b.caches[i] && a.caches[i] != b.caches[i]) return false;
   }
@@ -77,7 +88,11 @@ std::vector<v1::CoreKind> GroupCores(const std::vector<Core>& cores, const CpuIn
     const Answer<uint32_t> clock = TopClock(cpu_dir, cpu);
     if (clock.failed()) MarkGap(gaps, field::kFrequency, clock.gap());
     CoreGroup one = {model == info.models.end() ? "" : model->second,
-                     clock ? std::optional(*clock) : std::nullopt, core.caches, core.cpus, 1};
+                     clock ? std::optional(*clock) : std::nullopt,
+                     core.caches,
+                     core.cpus,
+                     1,
+                     !core.caches[2] && LacksLevel3(cpu_dir, cpu)};
     const auto fits = [&](const CoreGroup& group) { return IsSameKind(group, one); };
     auto group = std::ranges::find_if(groups, fits);
     if (group == groups.end()) {

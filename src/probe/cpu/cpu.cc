@@ -7,6 +7,7 @@
 #include <stdexcept>
 
 #include "model/printable.h"
+#include "model/version.h"
 #include "probe/cpu/cgroup.h"
 #include "probe/cpu/core_kinds.h"
 #include "probe/cpu/cpu_topology.h"
@@ -54,6 +55,19 @@ std::optional<uint32_t> CountPackages(const std::vector<Core>& cores, const SysD
   const bool hidden = packages > 1 && packages == cores.size() &&
                       first.Dir("topology").Number<int>("physical_package_id") == -1;
   return hidden ? std::nullopt : std::optional(packages);
+}
+
+// The same on a chip whose clusters are all alike, where only the want of NUMA nodes gives it away.
+void DoubtClustersAsPackages(const SysDir& root, size_t nodes, v1::Device& cpu) {
+  if (cpu.architecture() != "aarch64" || cpu.num_packages() <= std::max<size_t>(nodes, 1)) return;
+  const auto kernel = Version::ParseStart(root.Line("proc/sys/kernel/osrelease").ValueOr(""));
+  if (kernel && (*kernel)[0] >= 6) return;
+  cpu.clear_num_packages();
+  // A board that a device tree describes has one chip.
+  Record(cpu, field::kNumPackages,
+         root.Exists("sys/firmware/devicetree/base")
+             ? Answer(1)
+             : Gap{Known::kNotRead, "this kernel numbers clusters as packages"});
 }
 
 void DescribeCores(const std::vector<Core>& cores, const CpuInfo& info, const SysDir& cpu_dir,
@@ -108,6 +122,7 @@ void ProbeCpu(const SysDir& root, const std::optional<CpuSet>& affinity, Reporte
   if (!cores.empty()) DescribeCores(cores, info, cpu_dir, cpu);
 
   std::vector<v1::NumaNode> nodes = ReadNumaNodes(root, cores);
+  DoubtClustersAsPackages(root, nodes.size(), cpu);
   ReadHostMemory(root, nodes, cpu);
   if (nodes.empty() && !cores.empty()) nodes.push_back(WholeMachineNode(cores, cpu));
   if (!nodes.empty()) cpu.set_num_numa_nodes(static_cast<uint32_t>(nodes.size()));
@@ -115,7 +130,7 @@ void ProbeCpu(const SysDir& root, const std::optional<CpuSet>& affinity, Reporte
 
   const CgroupLimits limits = ReadCgroupLimits(root);
   if (limits.damage) reporter.Conclude(v1::OUTCOME_FAILED, *limits.damage);
-  DescribeLimits(root, affinity, CpusOf(cores), limits, cpu);
+  DescribeLimits(root, affinity, CpusOf(cores), limits, nodes, cpu);
 }
 
 }  // namespace lsxpu

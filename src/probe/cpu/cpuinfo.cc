@@ -72,6 +72,8 @@ class CpuInfoReader {
   CpuInfo Finish() {
     FindVendor();
     FindArchitecture();
+    // The early cores of T-Head have the incompatible draft 0.7.1 under that name.
+    if (First("mvendorid") == "0x5b7" && First("marchid") == "0x0") std::erase(info_.flags, "v");
     info_.nominal_mhz = NominalClock();
     return std::move(info_);
   }

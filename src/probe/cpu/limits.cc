@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "probe/cpu/memory.h"
+
 namespace lsxpu {
 namespace {
 
@@ -16,10 +18,21 @@ Answer<CpuSet> CapturedAffinity(const SysDir& root) {
 }
 
 Answer<CpuSet> AllowedCpus(const Answer<CpuSet>& affinity, const CpuSet& online,
-                           const CgroupLimit<CpuSet>& cpuset, v1::Device& cpu) {
+                           const CgroupLimit<CpuSet>& cpuset, bool live, v1::Device& cpu) {
   if (cpuset.gap) return *cpuset.gap;
   if (affinity.failed() || (!affinity && online.empty())) return affinity;
-  CpuSet allowed = online.empty() ? *affinity : online;
+  // lxcfs shows any four CPUs as 0-3. A live affinity names only CPUs that are really online.
+  const bool renumbered = affinity && !online.empty() &&
+                          !std::ranges::includes(online, *affinity) &&
+                          (live || affinity->size() == online.size());
+  if (renumbered) {
+    for (const Field* field :
+         {&field::kNumPackages, &field::kNumCores, &field::kNumThreads, &field::kCoreKinds}) {
+      ClearReading(*field, cpu);
+      MarkGap(cpu, *field, {Known::kNotRead, "the container renumbers the CPUs"});
+    }
+  }
+  CpuSet allowed = online.empty() || renumbered ? *affinity : online;
   const auto narrow = [&](const CpuSet& to, const std::string& source) {
     if (std::ranges::includes(to, allowed)) return;
     allowed = Intersect(allowed, to);
@@ -41,14 +54,72 @@ void RecordLimit(const CgroupLimit<T>& limit, const Field& value, const Field& s
   source.set(cpu, limit.file);
 }
 
+// The soft limits of `ulimit -v` and `ulimit -d`, which batch systems set.
+Answer<uint64_t> ResourceLimit(const SysDir& root) {
+  return root.Text("proc/self/limits").Map([](const std::string& table) {
+    uint64_t least = UINT64_MAX;
+    for (std::string_view line : Split(table, '\n')) {
+      if (ConsumePrefix(line, "Max address space ") || ConsumePrefix(line, "Max data size "))
+        least = std::min(
+            least, ParseInteger<uint64_t>(Split(Trim(line), ' ').front()).value_or(UINT64_MAX));
+    }
+    return least;
+  });
+}
+
+Answer<uint64_t> MemoryOfAllowedNodes(const CgroupLimit<CpuSet>& allowed,
+                                      const std::vector<v1::NumaNode>& nodes) {
+  if (!allowed.value) return allowed.gap.value_or(Gap());
+  const auto is_allowed = [&](const v1::NumaNode& node) {
+    return allowed.value->contains(node.id());
+  };
+  if (std::ranges::all_of(nodes, is_allowed)) return Gap();
+  uint64_t sum = 0;
+  for (const v1::NumaNode& node : nodes) {
+    if (!is_allowed(node) || node.has_gpu()) continue;
+    if (!node.has_memory_size())
+      return Gap{Known::kFailed, "the size of an allowed NUMA node could not be read"};
+    sum += node.memory_size();
+  }
+  return sum;
+}
+
+// A cap that is missing is none. One that could not be read leaves the figure open.
+Answer<uint64_t> Capped(Answer<uint64_t> bytes, std::initializer_list<Answer<uint64_t>> caps) {
+  for (const Answer<uint64_t>& cap : caps) {
+    if (bytes && (cap ? *cap < *bytes : cap.gap().how != Known::kNotSupported)) bytes = cap;
+  }
+  return bytes;
+}
+
+void DescribeMemoryLimits(const SysDir& root, const CgroupLimits& limits,
+                          const std::vector<v1::NumaNode>& nodes, v1::Device& cpu) {
+  const auto cap = [](const CgroupLimit<uint64_t>& limit) {
+    return limit.value ? Answer(*limit.value) : limit.gap.value_or(Gap());
+  };
+  InheritGap(cpu, field::kUsableMemory, {&field::kMemorySize});
+  if (!cpu.has_memory_size()) return;
+  const auto ordinary = ReservedHugePages(root).Map(
+      [&](uint64_t huge) { return cpu.memory_size() - std::min(huge, cpu.memory_size()); });
+  const auto usable = Capped(
+      cpu.memory_size(), {ordinary, cap(limits.memory),
+                          MemoryOfAllowedNodes(limits.memory_nodes, nodes), ResourceLimit(root)});
+  Record(cpu, field::kUsableMemory, usable);
+  if (!cpu.has_memory_free()) return;
+  const auto free = Capped(cpu.memory_free(), {usable, cap(limits.memory_left)});
+  cpu.clear_memory_free();
+  Record(cpu, field::kMemoryFree, free);
+}
+
 }  // namespace
 
 void DescribeLimits(const SysDir& root, const std::optional<CpuSet>& affinity, const CpuSet& online,
-                    const CgroupLimits& limits, v1::Device& cpu) {
+                    const CgroupLimits& limits, const std::vector<v1::NumaNode>& nodes,
+                    v1::Device& cpu) {
   const Answer<CpuSet> own =
       affinity ? Answer(*affinity) : Gap{Known::kFailed, "the affinity cannot be read"};
-  const auto allowed =
-      AllowedCpus(root.live() ? own : CapturedAffinity(root), online, limits.cpuset, cpu);
+  const auto allowed = AllowedCpus(root.live() ? own : CapturedAffinity(root), online,
+                                   limits.cpuset, root.live(), cpu);
   Record(cpu, field::kAllowedCpus, allowed.Map(FormatCpuList));
   RecordLimit(limits.cpu_quota, field::kCpuQuota, field::kCpuQuotaSource, cpu);
   RecordLimit(limits.memory, field::kMemoryLimit, field::kMemoryLimitSource, cpu);
@@ -60,10 +131,7 @@ void DescribeLimits(const SysDir& root, const std::optional<CpuSet>& affinity, c
         static_cast<uint32_t>(std::min(count, std::ceil(limits.cpu_quota.value.value_or(count)))));
   }
   InheritGap(cpu, field::kUsableCpus, {&field::kAllowedCpus, &field::kCpuQuota});
-  if (cpu.has_memory_size() && !limits.memory.gap) {
-    cpu.set_usable_memory(std::min(cpu.memory_size(), limits.memory.value.value_or(UINT64_MAX)));
-  }
-  InheritGap(cpu, field::kUsableMemory, {&field::kMemorySize, &field::kMemoryLimit});
+  DescribeMemoryLimits(root, limits, nodes, cpu);
 }
 
 }  // namespace lsxpu

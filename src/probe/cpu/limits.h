@@ -1,7 +1,9 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
+#include "lsxpu/v1/inventory.pb.h"
 #include "probe/cpu/cgroup.h"
 
 namespace lsxpu {
@@ -9,6 +11,7 @@ namespace lsxpu {
 // What this process may use of the CPUs and the RAM. `cpu` already has the machine's memory.
 // `online` is empty if it is not known, and `affinity` does not apply to a sysroot.
 void DescribeLimits(const SysDir& root, const std::optional<CpuSet>& affinity, const CpuSet& online,
-                    const CgroupLimits& limits, v1::Device& cpu);
+                    const CgroupLimits& limits, const std::vector<v1::NumaNode>& nodes,
+                    v1::Device& cpu);
 
 }  // namespace lsxpu

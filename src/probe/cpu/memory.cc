@@ -120,4 +120,12 @@ void ReadHostMemory(const SysDir& root, const std::vector<v1::NumaNode>& nodes,
   Record(device, field::kMemoryFree, available);
 }
 
+Answer<uint64_t> ReservedHugePages(const SysDir& root) {
+  const SysDir proc = root.Dir("proc");
+  // Kernels before 4.16 have no such line.
+  return proc.Text("meminfo")
+      .If([](const std::string& text) { return Contains(text, "Hugetlb:"); })
+      .Then([&](const std::string& /*text*/) { return MeminfoBytes(proc, "Hugetlb"); });
+}
+
 }  // namespace lsxpu

@@ -19,4 +19,7 @@ v1::NumaNode WholeMachineNode(const std::vector<Core>& cores, const v1::Device& 
 // NUMA nodes, which /proc/meminfo counts.
 void ReadHostMemory(const SysDir& root, const std::vector<v1::NumaNode>& nodes, v1::Device& device);
 
+// Bytes that are set aside as huge pages, which an ordinary allocation cannot get.
+Answer<uint64_t> ReservedHugePages(const SysDir& root);
+
 }  // namespace lsxpu

@@ -6,6 +6,7 @@
 #include "probe/nvidia/libraries.h"
 #include "probe/nvidia/merge.h"
 #include "probe/nvidia/nvml_driver.h"
+#include "probe/nvidia/xid_log.h"
 
 namespace lsxpu {
 namespace {
@@ -17,7 +18,8 @@ class NvidiaBackend : public Backend {
         kernel_(site.pool.Add("nvidia-kernel", kKind)),
         nvml_(site.pool.Add("nvml", kKind)),
         cuda_(site.pool.Add("cuda", kKind)),
-        libraries_(site.pool.Add("cuda-libraries", kKind)) {}
+        libraries_(site.pool.Add("cuda-libraries", kKind)),
+        log_(site.pool.Add("nvidia-log", kKind)) {}
 
   Kinds kinds() const override { return kKind; }
 
@@ -40,6 +42,7 @@ class NvidiaBackend : public Backend {
                                .needs = site_.needs};
     evidence.cuda = cuda_.Wait(evidence.nvml.listed_all() ? Role::kDescribes : Role::kLists, host);
     evidence.libraries = libraries_.Wait(Role::kDescribes, host);
+    evidence.log = log_.Wait(Role::kDescribes, host);
     AddNvidiaGpus(evidence, host);
   }
 
@@ -49,14 +52,15 @@ class NvidiaBackend : public Backend {
   void StartProbes() {
     const bool drivers = site_.root.live() || site_.driver_dir;
     if (drivers) {
-      cuda_.Start([&](const SysDir& /*root*/, Reporter& reporter) {
-        ProbeCuda(site_.driver_dir, reporter);
+      cuda_.Start([&](const SysDir& root, Reporter& reporter) {
+        ProbeCuda(root, site_.driver_dir, reporter);
       });
       nvml_.Start([&](const SysDir& /*root*/, Reporter& reporter) {
         ProbeNvml(site_.driver_dir, site_.needs, reporter);
       });
     }
     kernel_.Start(ProbeNvidiaKernel);
+    if (site_.needs.Has(v1::TOPIC_HEALTH)) log_.Start(ProbeXids);
     if (!site_.needs.Has(v1::TOPIC_SOFTWARE)) return;
     // The Toolkit that counts is the one on the machine whose driver is loaded.
     libraries_.Start([&](const SysDir& root, Reporter& reporter) {
@@ -69,6 +73,7 @@ class NvidiaBackend : public Backend {
   Probe& nvml_;
   Probe& cuda_;
   Probe& libraries_;
+  Probe& log_;
 };
 
 }  // namespace

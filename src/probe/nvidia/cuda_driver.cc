@@ -7,6 +7,7 @@
 #include "model/inventory.h"
 #include "model/printable.h"
 #include "probe/base/driver_library.h"
+#include "probe/nvidia/cuda_abi.h"
 #include "probe/nvidia/terms.h"
 
 namespace lsxpu {
@@ -80,7 +81,8 @@ void ReadCudaAttributes(const DriverLibrary& library, cuda::Device handle, v1::D
 
 }  // namespace
 
-void ProbeCuda(const std::optional<std::string>& driver_dir, Reporter& reporter) {
+void ProbeCuda(const SysDir& root, const std::optional<std::string>& driver_dir,
+               Reporter& reporter) {
   // Nothing will be compiled, so cuInit need not load the JIT libraries.
   setenv("CUDA_FORCE_PRELOAD_LIBRARIES", "0", 1);
   const auto library = DriverLibrary::Load("libcuda.so.1", driver_dir, cuda::kNotFound, reporter);
@@ -91,6 +93,13 @@ void ProbeCuda(const std::optional<std::string>& driver_dir, Reporter& reporter)
   int error = library->Call(cuda::kInit, 0);
   if (error == cuda::kSuccess) error = library->Call(cuda::kGetCount, &count);
   reporter.findings().set_init_error(error);
+  if (error == cuda::kNoDevice && root.Exists("usr/lib/wsl/lib/libcuda.so.1") &&
+      !library->path().starts_with("/usr/lib/wsl/")) {
+    reporter.findings().set_shadows(true);
+    reporter.Conclude(
+        v1::OUTCOME_ERROR,
+        library->path() + " stands before WSL's own libcuda.so.1, and cannot reach the GPU");
+  }
   // These two say that there is no GPU, or that the mask leaves none.
   if (error == cuda::kNoDevice || error == cuda::kInvalidDevice) return;
   if (error != cuda::kSuccess) {

@@ -4,11 +4,13 @@
 #include <string>
 
 #include "probe/base/pool.h"
+#include "probe/base/sys_dir.h"
 
 namespace lsxpu {
 
 // Lists the devices that CUDA gives this process, under the ordinals that it gives them. It
 // creates no context.
-void ProbeCuda(const std::optional<std::string>& driver_dir, Reporter& reporter);
+void ProbeCuda(const SysDir& root, const std::optional<std::string>& driver_dir,
+               Reporter& reporter);
 
 }  // namespace lsxpu

@@ -16,6 +16,7 @@ struct NvidiaEvidence {
   Findings nvml;
   Findings cuda;
   Findings libraries;
+  Findings log;
   std::optional<Mask> mask;
   // CUDA_DEVICE_ORDER is PCI_BUS_ID.
   bool pci_order = false;

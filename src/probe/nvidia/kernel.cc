@@ -78,6 +78,7 @@ void ProbeNvidiaKernel(const SysDir& root, Reporter& reporter) {
     *findings.add_sightings() = std::move(sighting);
   }
   findings.set_listed_all(static_cast<bool>(cards));
+  findings.set_list_withheld(!cards && root.Exists("proc/driver/nvidia/params"));
 }
 
 }  // namespace lsxpu

@@ -29,7 +29,13 @@ Answer<std::string> ToolkitVersion(const SysDir& toolkit) {
         const auto manifest = nlohmann::json::parse(text, nullptr, false);
         const nlohmann::json::json_pointer where("/cuda/version");
         if (!manifest.contains(where) || !manifest[where].is_string()) return Gap();
-        return Answer(manifest[where].get<std::string>()).If(Version::Parse);
+        return Answer(manifest[where].get<std::string>())
+            .If(Version::Parse)
+            .Map([](const std::string& given) {
+              // Some releases put their date in the place of a patch number.
+              const size_t last = given.rfind('.');
+              return given.size() - last > 4 ? given.substr(0, last) : given;
+            });
       });
   for (const char* header : {"include/cuda.h", "targets/x86_64-linux/include/cuda.h",
                              "targets/sbsa-linux/include/cuda.h"}) {

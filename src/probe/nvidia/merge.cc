@@ -5,6 +5,7 @@
 #include "probe/base/pool.h"
 #include "probe/nvidia/join.h"
 #include "probe/nvidia/state.h"
+#include "probe/nvidia/xid_log.h"
 
 namespace lsxpu {
 namespace {
@@ -27,6 +28,7 @@ void DeriveFacts(const NvidiaEvidence& evidence, v1::Device& device) {
   for (const Findings* source : {&evidence.nvml, &evidence.cuda, &evidence.libraries})
     device.MergeFrom(source->common());
 
+  AddXids(evidence.log, device);
   // These stand in for what NVML does not have, and not for what it failed to give or was not
   // asked.
   const auto lacks = [&](const Field& field) {

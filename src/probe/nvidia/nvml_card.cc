@@ -4,13 +4,18 @@
 
 #include <algorithm>
 
+#include "model/printable.h"
+#include "model/version.h"
+#include "probe/nvidia/nvml_processes.h"
 #include "probe/nvidia/terms.h"
 
 namespace lsxpu {
 namespace {
 
 void ReadNvmlName(const NvmlGpu& gpu) {
-  RecordModel(gpu.device(), gpu.Text(nvml::kGetName));
+  // Under WSL, some drivers of R555 give bytes that are no text.
+  const auto is_text = [](const std::string& name) { return !name.starts_with(ValidUtf8("\xF8")); };
+  RecordModel(gpu.device(), gpu.Text(nvml::kGetName).If(is_text));
   gpu.Record(field::kUuid, gpu.Text(nvml::kGetUuid).Map([](const std::string& uuid) {
     // Jetson leaves the prefix out.
     return uuid.starts_with("GPU-") || uuid.starts_with("MIG-") ? uuid : "GPU-" + uuid;
@@ -26,11 +31,46 @@ v1::RecoveryAction RecoveryActionOf(double action) {
     case nvml::kRecoveryReboot:
       return v1::RECOVERY_ACTION_REBOOT;
     case nvml::kRecoveryDrain:
+      return v1::RECOVERY_ACTION_DRAIN_P2P;
+    case nvml::kRecoveryImex:
+      return v1::RECOVERY_ACTION_RECOVER_IMEX;
     case nvml::kRecoveryDrainAndReset:
       return v1::RECOVERY_ACTION_DRAIN;
     default:
       return v1::RECOVERY_ACTION_OTHER;
   }
+}
+
+Answer<v1::RecoveryAction> ReadRecoveryAction(const NvmlGpu& card) {
+  const auto answers = card.FieldValues({{.id = nvml::kFieldRecoveryAction},
+                                         {.id = nvml::kFieldNeedsReset},
+                                         {.id = nvml::kFieldNeedsDrainAndReset}});
+  if (answers[0] || answers[0].failed()) return answers[0].Map(RecoveryActionOf);
+  // R560 has two flags in its place.
+  return answers[1].Then([&](double reset) -> Answer<v1::RecoveryAction> {
+    if (reset != 0) return v1::RECOVERY_ACTION_RESET;
+    return answers[2].Map([](double drain) {
+      return drain != 0 ? v1::RECOVERY_ACTION_DRAIN : v1::RECOVERY_ACTION_NONE;
+    });
+  });
+}
+
+v1::Virtualization VirtualizationOf(int mode) {
+  if (mode == nvml::kBareMetal) return v1::VIRTUALIZATION_NONE;
+  if (mode == nvml::kPassthrough) return v1::VIRTUALIZATION_PASSTHROUGH;
+  return mode == nvml::kVgpu ? v1::VIRTUALIZATION_VGPU : v1::VIRTUALIZATION_HOST;
+}
+
+void ReadNvmlSoftware(const NvmlGpu& card) {
+  card.Record(field::kVbiosVersion, card.Text(nvml::kGetVbios));
+  card.Record(field::kPersistenceMode, card.Get<int>(nvml::kGetPersistence).Map(IsOn));
+  card.Record(field::kVirtualization,
+              card.Get<int>(nvml::kGetVirtualization).Map(VirtualizationOf));
+  card.Record(field::kGspEnabled,
+              card.GetEach(nvml::kGetGspMode).Map([](const auto& modes) { return modes[0] != 0; }));
+  std::array<char, nvml::kTextSize> version{};
+  const auto gap = card.Ask(nvml::kGetGspVersion, version.data());
+  card.Record(field::kGspVersion, gap ? *gap : DriverText(version.data()).If(Version::ParseStart));
 }
 
 void ReadNvmlMemory(const NvmlGpu& gpu) {
@@ -49,34 +89,9 @@ void ReadNvmlMemory(const NvmlGpu& gpu) {
   gpu.device().set_memory_source(v1::MEMORY_SOURCE_NVML);
 }
 
-void ReadNvmlLoad(const NvmlGpu& gpu) {
-  const auto watts = [](unsigned milliwatts) { return milliwatts / 1e3; };
-  gpu.Record(field::kUtilization,
-             gpu.Get<nvml::Utilization>(nvml::kGetUtilization).Map(&nvml::Utilization::gpu));
-  gpu.Record(field::kPower, gpu.Get<unsigned>(nvml::kGetPower).Map(watts));
-  gpu.Record(field::kPowerLimit, gpu.Get<unsigned>(nvml::kGetPowerLimit).IfPositive().Map(watts));
-  gpu.Record(field::kTemperature,
-             gpu.Get<nvml::Temperature>(nvml::kGetTemperatureV)
-                 .Map(&nvml::Temperature::celsius)
-                 .OrElse([&] {
-                   return gpu.Get<unsigned>(nvml::kGetTemperature, nvml::kSensorGpu)
-                       .Map([](unsigned celsius) { return static_cast<int>(celsius); });
-                 }));
-
-  const auto reasons = gpu.Get<uint64_t>(nvml::kGetClockEvents).OrElse([&] {
-    return gpu.Get<uint64_t>(nvml::kGetThrottling);
-  });
-  v1::Device& device = gpu.device();
-  if (!Feeds(device, {&field::kThrottled}, reasons)) return;
-  if ((*reasons & nvml::kHwSlowdown) != 0) device.add_throttle_reasons("hw_slowdown");
-  if ((*reasons & nvml::kSwThermal) != 0) device.add_throttle_reasons("sw_thermal");
-  if ((*reasons & nvml::kHwThermal) != 0) device.add_throttle_reasons("hw_thermal");
-  if ((*reasons & nvml::kPowerBrake) != 0) device.add_throttle_reasons("power_brake");
-  device.set_throttled(!device.throttle_reasons().empty());
-}
-
-void ReadMigSlice(const NvmlGpu& slice, unsigned slot) {
+void ReadMigSlice(const NvmlGpu& slice, unsigned slot, Needs needs) {
   ReadNvmlName(slice);
+  if (needs.Has(v1::TOPIC_PROCESSES)) ReadNvmlProcesses(slice);
   ReadNvmlMemory(slice);
   const auto attributes = slice.Get<nvml::Attributes>(nvml::kGetAttributes);
   slice.Record(field::kNumCores, attributes.Map(&nvml::Attributes::multiprocessors).IfPositive());
@@ -96,28 +111,35 @@ void ReadNvmlIdentity(const NvmlGpu& card) {
   card.Record(field::kPciDeviceId, pci.Map(&nvml::PciInfo::ids).IfPositive().Map([](uint32_t ids) {
     return fmt::format("{:#06x}", ids >> 16U);
   }));
+  card.Record(field::kPciSubsystemId,
+              pci.Map(&nvml::PciInfo::subsystem_ids).IfPositive().Map([](uint32_t ids) {
+                return fmt::format("{:#010x}", ids);
+              }));
   ReadNvmlName(card);
-  card.Record(field::kMigMode,
-              card.GetEach(nvml::kGetMigMode).Map([](const auto& modes) { return modes[0] != 0; }));
+  const auto mig = card.GetEach(nvml::kGetMigMode);
+  card.Record(field::kMigMode, mig.Map([](const auto& modes) { return modes[0] != 0; }));
+  card.Record(field::kMigModePending, mig.Map([](const auto& modes) { return modes[1] != 0; }));
+  const auto first_link = card.Get<int>(nvml::kGetLinkState, 0U);
+  card.sighting().set_has_link_ports(first_link || first_link.failed());
   card.Record(field::kSerial, card.Text(nvml::kGetSerial).If([](const std::string& text) {
     return text != "N/A";
   }));
   card.Record(field::kDeviceMinor,
               card.Get<unsigned>(nvml::kGetMinor).If([](unsigned minor) { return minor != ~0U; }));
   card.Record(field::kComputeMode, card.Get<int>(nvml::kGetComputeMode).Then(ComputeModeOf));
-  const auto action = card.FieldValue(nvml::kFieldRecoveryAction).Map(RecoveryActionOf);
+  const auto action = ReadRecoveryAction(card);
   // An earlier call may already have answered "reset required".
   if (!card.device().has_recovery_action()) card.Record(field::kRecoveryAction, action);
 }
 
-Answer<std::vector<Sighting>> ReadMigSlices(const DriverLibrary& library, const NvmlGpu& card) {
+Answer<std::vector<Sighting>> ReadMigSlices(const NvmlGpu& card, Needs needs) {
   const auto slots = card.Get<unsigned>(nvml::kGetMigSlots);
   if (slots.failed()) return slots.gap();
   std::vector<Sighting> slices;
   for (unsigned slot = 0; slot < std::min(slots.ValueOr(0), kMostMigSlots); ++slot) {
     const auto handle = card.Get<nvml::Device>(nvml::kGetMigHandle, slot);
     if (handle.failed()) return handle.gap();
-    if (handle) ReadMigSlice(NvmlGpu(library, *handle, slices.emplace_back()), slot);
+    if (handle) ReadMigSlice(NvmlGpu(card.library(), *handle, slices.emplace_back()), slot, needs);
   }
   return slices;
 }
@@ -134,6 +156,9 @@ void ReadNvmlFigures(const NvmlGpu& card, Needs needs) {
     ReadNvmlMemory(card);
     positive(field::kMemoryFrequency, nvml::kGetMaxClock, nvml::kClockMemory);
     positive(field::kMemoryBusWidth, nvml::kGetBusWidth);
+    const auto node = card.Get<unsigned>(nvml::kGetNumaNode);
+    card.Record(field::kMemoryFreeIsLowerBound,
+                node.failed() ? Answer<bool>(node.gap()) : node && *node != ~0U);
   }
   if (needs.Has(v1::TOPIC_LOCATION)) {
     positive(field::kPcieWidth, nvml::kGetPcieWidth);
@@ -141,11 +166,7 @@ void ReadNvmlFigures(const NvmlGpu& card, Needs needs) {
     positive(field::kPcieGeneration, nvml::kGetPcieGeneration);
     positive(field::kPcieMaxGeneration, nvml::kGetMaxPcieGeneration);
   }
-  if (needs.Has(v1::TOPIC_SOFTWARE)) {
-    card.Record(field::kVbiosVersion, card.Text(nvml::kGetVbios));
-    card.Record(field::kPersistenceMode, card.Get<int>(nvml::kGetPersistence).Map(IsOn));
-  }
-  if (needs.Has(v1::TOPIC_LOAD)) ReadNvmlLoad(card);
+  if (needs.Has(v1::TOPIC_SOFTWARE)) ReadNvmlSoftware(card);
 }
 
 }  // namespace lsxpu

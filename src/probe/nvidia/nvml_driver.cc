@@ -9,7 +9,10 @@
 #include "probe/base/driver_library.h"
 #include "probe/nvidia/nvml_card.h"
 #include "probe/nvidia/nvml_health.h"
+#include "probe/nvidia/nvml_link_errors.h"
 #include "probe/nvidia/nvml_links.h"
+#include "probe/nvidia/nvml_load.h"
+#include "probe/nvidia/nvml_processes.h"
 #include "probe/nvidia/terms.h"
 
 namespace lsxpu {
@@ -77,8 +80,15 @@ class CardReader {
 
     if (reachable) {
       ReadNvmlFigures(gpu, needs_);
-      if (needs_.Has(v1::TOPIC_HEALTH)) ReadNvmlHealth(gpu);
-      if (needs_.topics.Meets({v1::TOPIC_LINKS, v1::TOPIC_PEERS})) card.links = ReadNvLinks(gpu);
+      if (needs_.Has(v1::TOPIC_LOAD)) ReadNvmlLoad(gpu);
+      if (needs_.Has(v1::TOPIC_PROCESSES)) ReadNvmlProcesses(gpu);
+      if (needs_.topics.Meets({v1::TOPIC_LINKS, v1::TOPIC_PEERS, v1::TOPIC_HEALTH}))
+        card.links = ReadNvLinks(gpu);
+      if (needs_.Has(v1::TOPIC_HEALTH)) {
+        ReadNvmlHealth(gpu);
+        ReadNvLinkErrors(gpu, card.links);
+      }
+      if (needs_.Has(v1::TOPIC_INFOROM)) ValidateInforom(gpu);
     }
     sighting.set_complete(true);
     reporter_.Send(sighting);
@@ -92,7 +102,7 @@ class CardReader {
     if (card.error() != nvml::kSuccess) return true;
     // A card whose mode is not known is asked too: it has slices or it has none.
     if (!gpu.device().mig_mode() && !IsMarkedFailed(field::kMigMode, gpu.device())) return true;
-    const auto slices = ReadMigSlices(library_, gpu);
+    const auto slices = ReadMigSlices(gpu, needs_);
     if (!slices) {
       reporter_.Conclude(v1::OUTCOME_FAILED, fmt::format("cannot list the slices of GPU {}: {}",
                                                          gpu.device().id(), slices.gap().reason));
@@ -148,6 +158,11 @@ void ProbeNvml(const std::optional<std::string>& driver_dir, Needs needs, Report
   int error = library->Call(nvml::kInit);
   if (error == nvml::kSuccess) error = library->Call(nvml::kGetCount, &count);
   reporter.findings().set_init_error(error);
+  // From R545 on, this is how a driver without cards starts.
+  if (error == nvml::kGpuNotFound) {
+    reporter.findings().set_listed_all(true);
+    return;
+  }
   if (error != nvml::kSuccess) {
     reporter.Conclude(error == nvml::kDriverNotLoaded ? v1::OUTCOME_UNAVAILABLE : v1::OUTCOME_ERROR,
                       library->path() + ": " + DescribeNvmlError(error));

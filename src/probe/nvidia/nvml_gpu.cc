@@ -49,7 +49,7 @@ std::optional<Gap> NvmlGpu::GapOf(int result) const {
       return Gap();
     case nvml::kNoPermission:
       if (device().mig_mode())
-        return Gap{Known::kNotRead, "a card with MIG on tells it only to root"};
+        return Gap{Known::kNotRead, "a card with MIG on tells it only to root", EPERM};
       return Gap{Known::kFailed, DescribeNvmlError(result), EPERM};
     case nvml::kGpuIsLost:
       sighting_->set_error(result);
@@ -72,11 +72,15 @@ Answer<std::string> NvmlGpu::Text(nvml::TextGetter getter) const {
   return gap ? *gap : DriverText(buffer.data());
 }
 
-Answer<double> NvmlGpu::FieldValue(unsigned id, unsigned scope) const {
-  nvml::FieldValue field = {.id = id, .scope = scope};
-  auto gap = Ask(nvml::kGetFieldValues, 1, &field);
-  if (!gap) gap = GapOf(field.error);
-  return gap ? *gap : Decode(field);
+std::vector<Answer<double>> NvmlGpu::FieldValues(std::vector<nvml::FieldValue> fields) const {
+  if (fields.empty()) return {};
+  const auto of_call = Ask(nvml::kGetFieldValues, static_cast<int>(fields.size()), fields.data());
+  std::vector<Answer<double>> answers;
+  for (const nvml::FieldValue& field : fields) {
+    const auto gap = of_call ? of_call : GapOf(field.error);
+    answers.push_back(gap ? *gap : Decode(field));
+  }
+  return answers;
 }
 
 }  // namespace lsxpu

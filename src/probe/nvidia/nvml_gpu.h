@@ -6,7 +6,7 @@
 
 #include "probe/base/answer.h"
 #include "probe/base/driver_library.h"
-#include "probe/nvidia/abi.h"
+#include "probe/nvidia/nvml_abi.h"
 
 namespace lsxpu {
 
@@ -16,6 +16,8 @@ class NvmlGpu {
   NvmlGpu(const DriverLibrary& library, nvml::Device handle, Sighting& sighting)
       : library_(&library), handle_(handle), sighting_(&sighting) {}
 
+  const DriverLibrary& library() const { return *library_; }
+  Sighting& sighting() const { return *sighting_; }
   nvml::Device handle() const { return handle_; }
   v1::Device& device() const { return *sighting_->mutable_device(); }
 
@@ -41,7 +43,18 @@ class NvmlGpu {
   }
 
   Answer<std::string> Text(nvml::TextGetter getter) const;
-  Answer<double> FieldValue(unsigned id, unsigned scope = 0) const;
+  // Only `id` and `scope` are to be set. All are asked in one call.
+  std::vector<Answer<double>> FieldValues(std::vector<nvml::FieldValue> fields) const;
+  Answer<double> FieldValue(unsigned id, unsigned scope = 0) const {
+    return FieldValues({{.id = id, .scope = scope}}).front();
+  }
+
+  // A card with MIG on says that it lacks some readings which it only withholds.
+  template <typename T>
+  Answer<T> HiddenByMig(const Answer<T>& answer) const {
+    const bool hidden = !answer && answer.gap().how == Known::kNotSupported && device().mig_mode();
+    return hidden ? Gap{Known::kNotRead, "MIG hides it"} : answer;
+  }
 
   // Nothing if the call succeeds.
   template <typename... Parameters>
@@ -52,9 +65,10 @@ class NvmlGpu {
                                          : library_->Call(getter, handle_, arguments...));
   }
 
- private:
+  // The same for the result of a call that was made otherwise.
   std::optional<Gap> GapOf(int result) const;
 
+ private:
   const DriverLibrary* library_;
   nvml::Device handle_;
   Sighting* sighting_;

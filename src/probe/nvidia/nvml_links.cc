@@ -33,24 +33,35 @@ Answer<v1::LinkType> LinkTypeOfAncestor(int ancestor) {
 
 NvLinks ReadNvLinks(const NvmlGpu& card) {
   NvLinks links;
-  Answer<size_t> count = Gap();
+  std::vector<nvml::FieldValue> down;
   for (unsigned link = 0; link < nvml::kMaxLinks; ++link) {
     const auto state = card.Get<int>(nvml::kGetLinkState, link);
-    if (state.gap().how > Known::kNotSupported) {
-      count = state.gap();
-      links.failure = state.gap().reason;
-      break;
-    }
-    if (!state) continue;
-    if (IsOn(*state)) links.up.push_back(link);
-    count = links.up.size();
+    if (state.gap().how > Known::kNotSupported) links.gap = state.gap();
+    if (links.gap) break;
+    if (state)
+      IsOn(*state) ? links.up.push_back(link)
+                   : down.push_back({.id = nvml::kFieldLinkState, .scope = link});
   }
-  card.Record(field::kNvlinks, count);
+  // A link that sleeps to save power is not down.
+  const auto states = card.FieldValues(down);
+  for (size_t i = 0; i < down.size(); ++i) {
+    if (states[i] == nvml::kLinkAsleep) links.up.push_back(down[i].scope);
+    if (states[i].failed()) links.gap = states[i].gap();
+  }
+  if (links.gap || (links.up.empty() && down.empty())) {
+    MarkGaps(card.device(), {&field::kNvlinks, &field::kNvswitchLinks}, links.gap.value_or(Gap()));
+    if (links.gap) links.failure = links.gap->reason;
+    return links;
+  }
+  card.device().set_nvlinks(static_cast<uint32_t>(links.up.size()));
   for (const unsigned link : links.up) ReadFarEnd(card, link, links);
-  if (!links.up.empty()) {
-    if (const auto speed = card.FieldValue(nvml::kFieldLinkSpeed).IfPositive())
-      links.megabytes_per_second = *speed;
-  }
+  card.Record(field::kNvswitchLinks,
+              links.failure ? Gap{Known::kFailed, *links.failure} : Answer(links.to_switches));
+  if (links.up.empty()) return links;
+  const auto speed = card.FieldValue(nvml::kFieldLinkSpeed).IfPositive().OrElse([&] {
+    return card.FieldValue(nvml::kFieldSpeedOfLink, links.up.front()).IfPositive();
+  });
+  if (speed) links.megabytes_per_second = *speed;
   return links;
 }
 

@@ -17,7 +17,9 @@ struct NvLinks {
   // By PCI address. In a virtual machine the address may be junk, and then matches no card.
   std::map<std::string, unsigned> to_gpus;
   std::optional<double> megabytes_per_second;
-  // Why the above may be short.
+  // Why `up` may be short.
+  std::optional<Gap> gap;
+  // Why any of the above may be.
   std::optional<std::string> failure;
 };
 

@@ -1,13 +1,15 @@
 #include "probe/nvidia/state.h"
 
 #include <algorithm>
+#include <span>
 
 #include "model/fields.h"
 #include "model/inventory.h"
 #include "model/strings.h"
 #include "probe/base/diagnosis.h"
-#include "probe/nvidia/abi.h"
+#include "probe/nvidia/cuda_abi.h"
 #include "probe/nvidia/mask.h"
+#include "probe/nvidia/nvml_abi.h"
 #include "probe/nvidia/terms.h"
 
 namespace lsxpu {
@@ -36,7 +38,7 @@ Diagnosis DiagnoseUnlisted(const NvidiaGpu& gpu, const NvidiaEvidence& evidence)
   }
   const auto node = DiagnoseOwnNode(gpu, evidence);
   if (node && node->cause == v1::CAUSE_NODE_DENIED) return *node;
-  if (node || IsHiddenByContainer(gpu, evidence)) {
+  if (node || IsHiddenByContainer(gpu, evidence) || evidence.kernel.list_withheld()) {
     return {v1::STATE_DENIED, v1::CAUSE_NOT_GRANTED, "it was not given to this container or job"};
   }
   return {v1::STATE_BROKEN, v1::CAUSE_NOT_IN_DRIVER,
@@ -60,7 +62,10 @@ Diagnosis DiagnoseHandleError(const NvidiaGpu& gpu, const NvidiaEvidence& eviden
 std::optional<Diagnosis> DiagnoseCard(const NvidiaGpu& gpu, const NvidiaEvidence& evidence) {
   const v1::Device& device = gpu.device;
   if (gpu.nvml != nullptr && gpu.nvml->error() != 0) return DiagnoseHandleError(gpu, evidence);
-  if (device.recovery_action() > v1::RECOVERY_ACTION_NONE) {
+  // After these two the card itself goes on working.
+  const v1::RecoveryAction action = device.recovery_action();
+  if (action > v1::RECOVERY_ACTION_NONE && action != v1::RECOVERY_ACTION_DRAIN_P2P &&
+      action != v1::RECOVERY_ACTION_RECOVER_IMEX) {
     return Diagnosis{v1::STATE_BROKEN, v1::CAUSE_RECOVERY_REQUIRED,
                      "the driver's recovery action is " + NameOf(device.recovery_action())};
   }
@@ -98,14 +103,25 @@ std::optional<Diagnosis> DiagnoseLibraries(const NvidiaEvidence& evidence) {
   if (error == cuda::kStubLibrary) {
     return Diagnosis{v1::STATE_NO_DRIVER, v1::CAUSE_LIBRARY_STUB, evidence.cuda.message()};
   }
-  if (error == cuda::kDriverMismatch) return broken(v1::CAUSE_VERSION_MISMATCH, evidence.cuda);
+  if (evidence.cuda.shadows()) return broken(v1::CAUSE_LIBRARY_SHADOWED, evidence.cuda);
+  // If NVML agrees with the module, the driver is whole and this libcuda is a stranger to it.
+  if (error == cuda::kDriverMismatch)
+    return broken(
+        evidence.nvml.listed_all() ? v1::CAUSE_COMPAT_LIBRARY : v1::CAUSE_VERSION_MISMATCH,
+        evidence.cuda);
+  if (error >= cuda::kFirstMpsError && error <= cuda::kLastMpsError)
+    return Diagnosis{v1::STATE_BROKEN, v1::CAUSE_MPS_FAILED, DescribeCudaError(error)};
   // After an upgrade, a consumer card's CUDA reports the mismatch as error 804.
   if (evidence.nvml.init_error() == nvml::kVersionMismatch && evidence.cuda.sightings().empty()) {
     return broken(v1::CAUSE_VERSION_MISMATCH, evidence.nvml);
   }
   if (error == cuda::kCompatNotSupported) return broken(v1::CAUSE_COMPAT_LIBRARY, evidence.cuda);
   if (error == cuda::kSystemNotReady) {
-    return Diagnosis{v1::STATE_BROKEN, v1::CAUSE_FABRIC_MANAGER, DescribeCudaError(error)};
+    const bool no_fabric =
+        evidence.nvml.listed_all() &&
+        std::ranges::none_of(evidence.nvml.sightings(), &Sighting::has_link_ports);
+    return Diagnosis{v1::STATE_BROKEN, no_fabric ? v1::CAUSE_NOT_READY : v1::CAUSE_FABRIC_MANAGER,
+                     DescribeCudaError(error)};
   }
   return std::nullopt;
 }
@@ -239,9 +255,19 @@ class NvidiaJudge {
                        "with MIG, this driver gives one process only " +
                            Counted(evidence_.cuda.sightings_size(), "device")};
     }
-    if (evidence_.mask &&
-        !(reading_is_sure_ && MaskNames(gpu) && evidence_.cuda.sightings().empty())) {
-      return Masked();
+    if (evidence_.mask && !(reading_is_sure_ && MaskNames(gpu))) return Masked();
+    // CUDA does not count a card that it cannot start, which shifts the indices of those after it.
+    const auto before = std::span(gpus_.data(), &gpu);
+    const bool may_be_shifted =
+        evidence_.mask && !by_uuid_ && !evidence_.cuda.sightings().empty() &&
+        std::ranges::any_of(
+            before, [](const NvidiaGpu& other) { return other.nvml != nullptr && !other.in_cuda; });
+    if (may_be_shifted) {
+      const bool accounted_for = std::ranges::any_of(
+          before, [](const NvidiaGpu& other) { return other.device.state() == v1::STATE_BROKEN; });
+      if (accounted_for || evidence_.cuda.sightings_size() >= std::ssize(named_)) return Masked();
+      return Diagnosis{v1::STATE_UNKNOWN, v1::CAUSE_PROBE_FAILED,
+                       "the mask names it, and CUDA omits it or a card before it"};
     }
     if (gpu.nvml == nullptr && IsFailure(evidence_.nvml.outcome())) {
       return DiagnoseFailedProbe("nvml", evidence_.nvml);

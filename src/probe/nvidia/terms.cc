@@ -5,7 +5,8 @@
 #include "model/inventory.h"
 #include "model/pci_address.h"
 #include "model/printable.h"
-#include "probe/nvidia/abi.h"
+#include "probe/nvidia/cuda_abi.h"
+#include "probe/nvidia/nvml_abi.h"
 
 namespace lsxpu {
 namespace {
@@ -38,6 +39,8 @@ std::string_view NvmlErrorMeaning(int error) {
 }
 
 std::string_view CudaErrorMeaning(int error) {
+  if (error >= cuda::kFirstMpsError && error <= cuda::kLastMpsError)
+    return "the MPS daemon cannot be used";
   switch (error) {
     case cuda::kStubLibrary:
       return "the library is a stub";
@@ -48,7 +51,7 @@ std::string_view CudaErrorMeaning(int error) {
     case cuda::kNotFound:
       return "the library lacks the function";
     case cuda::kSystemNotReady:
-      return "the fabric manager is not ready";
+      return "the system is not ready";
     case cuda::kDriverMismatch:
       return "library and kernel module differ in version";
     case cuda::kCompatNotSupported:

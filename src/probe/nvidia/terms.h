@@ -7,7 +7,7 @@
 
 #include "lsxpu/v1/device.pb.h"
 #include "probe/base/answer.h"
-#include "probe/nvidia/abi.h"
+#include "probe/nvidia/nvml_abi.h"
 
 namespace lsxpu {
 

@@ -89,6 +89,15 @@ void DescribeCard(const SysDir& dir, uint32_t vendor, const Answer<uint32_t>& pr
   const auto hex = [](uint32_t id) { return fmt::format("{:#06x}", id); };
   device.set_vendor_id(hex(vendor));
   Record(device, field::kPciDeviceId, product.Map(hex));
+  Record(device, field::kPciSubsystemId,
+         ReadPciHex(dir, "subsystem_device", 4)
+             .Then([&](uint32_t board) {
+               return ReadPciHex(dir, "subsystem_vendor", 4).Map([&](uint32_t maker) {
+                 return board << 16U | maker;
+               });
+             })
+             .IfPositive()
+             .Map([](uint32_t ids) { return fmt::format("{:#010x}", ids); }));
   if (vendor == kIntelVendor) device.set_vendor("Intel");
   if (!device.has_vendor()) device.set_vendor(PciVendorName(vendor).value_or(device.vendor_id()));
   if (const auto name = product ? PciProductName(vendor, *product) : std::nullopt) {
@@ -138,6 +147,13 @@ bool IsAsleep(const SysDir& device) {
   return device.Dir("power").Line("runtime_status") == "suspended";
 }
 
+bool IsOffTheBus(const SysDir& device) {
+  constexpr uint64_t kAllOnes = 63;
+  const auto power = device.Dir("power").Line("runtime_status");
+  return power == "error" ||
+         (power != "suspended" && device.Number("current_link_width") == kAllOnes);
+}
+
 void ProbePci(const SysDir& root, Reporter& reporter) {
   const SysDir devices = root.Dir(kPciDevices);
   if (!devices && root.live() && !root.MayExist("sys/devices")) {
@@ -149,6 +165,8 @@ void ProbePci(const SysDir& root, Reporter& reporter) {
     const SysDir dir = devices.Dir(entry.name);
     const auto pci_class = ReadPciClass(dir);
     if (pci_class && !IsDisplayClass(*pci_class) && !IsAcceleratorClass(*pci_class, dir)) continue;
+    // On its host, an SR-IOV function is part of a card that is listed itself.
+    if (dir.LinkName("physfn")) continue;
     const auto vendor = ReadPciVendor(root, dir, entry.name);
     const auto product =
         ReadPciHex(dir, "device", 4).OrElse([&] { return UeventHex(dir, "PCI_ID", 1, 4); });

@@ -25,4 +25,7 @@ void ReadPciLocation(const SysDir& device, Sighting& sighting);
 bool IsAsleep(const SysDir& device);
 inline Gap AsleepGap() { return {Known::kNotRead, "the card is asleep, and is not woken for it"}; }
 
+// It answers with all ones, or did not wake from its sleep.
+bool IsOffTheBus(const SysDir& device);
+
 }  // namespace lsxpu

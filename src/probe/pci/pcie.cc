@@ -31,6 +31,24 @@ Answer<uint32_t> ReadWidth(const SysDir& port, const std::string& name) {
   });
 }
 
+// A hypervisor's ports have no link, and give figures all the same.
+bool IsEmulated(const SysDir& port) {
+  constexpr auto kHypervisors = std::to_array<uint32_t>({0x1414, 0x15ad, 0x1ae0, 0x1b36, 0x1d0f});
+  return std::ranges::count(kHypervisors, ReadPciHex(port, "vendor", 4).ValueOr(0)) > 0;
+}
+
+// Leaves out what does not tell a real link. Thunderbolt's tunnels, the ports inside an Intel card
+// and QEMU's copies of old bridges all claim the first generation, which no real one beside a
+// faster port has.
+void KeepRealPorts(std::vector<SysDir>& ports) {
+  const auto generation = [](const SysDir& port) {
+    return ReadGeneration(port, "max_link_speed").ValueOr(0);
+  };
+  std::erase_if(ports, IsEmulated);
+  if (std::ranges::any_of(ports, [&](const SysDir& port) { return generation(port) > 1; }))
+    std::erase_if(ports, [&](const SysDir& port) { return generation(port) == 1; });
+}
+
 // A card's own link may end at a switch on the card, so only the narrowest link on the way to the
 // root port says what the card gets.
 void ReadLink(const SysDir& root, const Sighting& card, v1::Device& device) {
@@ -40,8 +58,9 @@ void ReadLink(const SysDir& root, const Sighting& card, v1::Device& device) {
   for (int i = card.pci_path_size() - 1; i >= 0 && PciAddress::Parse(card.pci_path(i)); --i) {
     ports.push_back(ports.back().Dir(".."));
   }
+  if (!asleep) KeepRealPorts(ports);
   const auto narrowest = [&](const auto& read, const std::string& name) -> Answer<uint32_t> {
-    if (asleep) return AsleepGap();
+    if (asleep || ports.empty()) return asleep ? AsleepGap() : Gap();
     Answer<uint32_t> least = read(ports.front(), name);
     for (size_t i = 1; least && i < ports.size(); ++i) {
       const Answer<uint32_t> above = read(ports[i], name);

@@ -1,5 +1,5 @@
-// The part of NVML and of the CUDA driver API that lsxpu calls, declared here so that NVIDIA
-// support builds without the Toolkit. tests/abi checks it against NVIDIA's headers.
+// The part of NVML that lsxpu calls, declared here so that NVIDIA support builds without the
+// Toolkit. tests/abi checks it against NVIDIA's header.
 #pragma once
 
 #include <array>
@@ -34,7 +34,8 @@ inline constexpr int kVersionMismatch = 18;
 inline constexpr int kArgumentVersionMismatch = 25;
 
 inline constexpr unsigned kTextSize = 96;
-inline constexpr unsigned kMaxLinks = 18;
+// The header still says 18, while the kernel module and DCGM allow this many.
+inline constexpr unsigned kMaxLinks = 36;
 inline constexpr int kClockSm = 1;
 inline constexpr int kClockMemory = 2;
 inline constexpr int kSensorGpu = 0;
@@ -62,6 +63,8 @@ inline constexpr unsigned kRecoveryReset = 1;
 inline constexpr unsigned kRecoveryReboot = 2;
 inline constexpr unsigned kRecoveryDrain = 3;
 inline constexpr unsigned kRecoveryDrainAndReset = 4;
+// From the kernel module of R595.
+inline constexpr unsigned kRecoveryImex = 5;
 inline constexpr uint8_t kFabricNotStarted = 1;
 inline constexpr uint8_t kFabricInProgress = 2;
 inline constexpr uint8_t kFabricCompleted = 3;
@@ -75,6 +78,55 @@ inline constexpr int kAncestorSwitches = 20;
 inline constexpr int kAncestorHostBridge = 30;
 inline constexpr int kAncestorNode = 40;
 inline constexpr int kAncestorSystem = 50;
+
+inline constexpr int kGpuNotFound = 28;
+inline constexpr int kInsufficientSize = 7;
+
+inline constexpr int kShutdownThreshold = 0;
+inline constexpr int kSlowdownThreshold = 1;
+inline constexpr int kMemoryThreshold = 2;
+inline constexpr int kOperatingThreshold = 3;
+inline constexpr int kBareMetal = 0;
+inline constexpr int kPassthrough = 1;
+inline constexpr int kVgpu = 2;
+inline constexpr int kLinkAsleep = 2;
+inline constexpr int kLinkCounters = 4;
+
+inline constexpr unsigned kFieldPagesSingleBit = 29;
+inline constexpr unsigned kFieldPagesDoubleBit = 30;
+inline constexpr unsigned kFieldPagesPending = 31;
+inline constexpr unsigned kFieldMemoryTemperature = 82;
+inline constexpr unsigned kFieldLinkReplays = 161;
+inline constexpr unsigned kFieldLinkRecoveries = 162;
+inline constexpr unsigned kFieldLinkCrc = 163;
+inline constexpr unsigned kFieldSpeedOfLink = 164;
+inline constexpr unsigned kFieldLinkState = 165;
+inline constexpr unsigned kFieldShutdownMargin = 193;
+inline constexpr unsigned kFieldSlowdownMargin = 194;
+inline constexpr unsigned kFieldLinkMalformed = 206;
+inline constexpr unsigned kFieldLinkOverruns = 207;
+inline constexpr unsigned kFieldLinkReceiveErrors = 208;
+inline constexpr unsigned kFieldLinkRemoteErrors = 209;
+inline constexpr unsigned kFieldLinkGeneralErrors = 210;
+inline constexpr unsigned kFieldLinkIntegrityErrors = 211;
+inline constexpr unsigned kFieldLinkRecovered = 213;
+inline constexpr unsigned kFieldLinkNotRecovered = 214;
+inline constexpr unsigned kFieldLinkEffectiveErrors = 219;
+inline constexpr unsigned kFieldLinkErrorRate = 220;
+inline constexpr unsigned kFieldLinkSymbolErrors = 221;
+inline constexpr unsigned kFieldLinkSymbolRate = 222;
+inline constexpr unsigned kFieldNeedsReset = 226;
+inline constexpr unsigned kFieldNeedsDrainAndReset = 227;
+
+inline constexpr unsigned kShiftDegraded = 0;
+inline constexpr unsigned kShiftRouteRecovery = 2;
+inline constexpr unsigned kShiftRouteUnhealthy = 4;
+inline constexpr unsigned kShiftAccessTimeout = 6;
+inline constexpr unsigned kShiftConfiguration = 8;
+inline constexpr unsigned kShiftPartition = 12;
+inline constexpr unsigned kFabricTrue = 1;
+inline constexpr unsigned kFabricFalse = 2;
+inline constexpr unsigned kWellConfigured = 1;
 
 struct PciInfo {
   std::array<char, 16> legacy_bus_id;
@@ -140,9 +192,64 @@ struct FabricInfo {
   uint32_t health = 0;
 };
 
+struct FirstFabricInfo {
+  std::array<uint8_t, 16> cluster;
+  int status;
+  uint32_t clique;
+  uint8_t state;
+};
+
+struct SramErrors {
+  struct Counts {
+    uint64_t parity = 0;
+    uint64_t double_bit = 0;
+    uint64_t corrected = 0;
+  };
+
+  uint32_t version = 0x01000068;
+  Counts lifetime;
+  Counts since_load;
+  std::array<uint64_t, 5> by_unit = {};
+  uint32_t threshold_exceeded = 0;
+};
+
+struct Repairs {
+  uint32_t version = 0x0100000c;
+  uint32_t channel_pending = 0;
+  uint32_t tpc_pending = 0;
+};
+
+struct Margin {
+  uint32_t version = 0x01000008;
+  int degrees = 0;
+};
+
+struct Licences {
+  struct Feature {
+    int code;
+    uint32_t licensed;
+    std::array<char, 256> names;
+    uint32_t enabled;
+    std::array<uint32_t, 4> expiry;
+  };
+
+  int supported;
+  uint32_t count;
+  std::array<Feature, 3> features;
+};
+
+struct Process {
+  uint32_t pid;
+  // All ones if it is not known.
+  uint64_t bytes;
+  uint32_t gpu_instance;
+  uint32_t compute_instance;
+};
+
 template <typename... Arguments>
 using Getter = Symbol<int(Device, Arguments...)>;
 using TextGetter = Getter<char*, unsigned>;
+using ProcessGetter = Getter<unsigned*, Process*>;
 
 inline constexpr Symbol<int()> kInit{"nvmlInit_v2"};
 inline constexpr Symbol<int(char*, unsigned)> kGetDriverVersion{"nvmlSystemGetDriverVersion"};
@@ -191,52 +298,28 @@ inline constexpr Getter<unsigned*> kGetMaxPcieWidth{"nvmlDeviceGetMaxPcieLinkWid
 inline constexpr Getter<unsigned*> kGetMaxPcieGeneration{"nvmlDeviceGetMaxPcieLinkGeneration"};
 inline constexpr Getter<unsigned*> kGetPcieReplays{"nvmlDeviceGetPcieReplayCounter"};
 
+inline constexpr Getter<SramErrors*> kGetSramErrors{"nvmlDeviceGetSramEccErrorStatus"};
+inline constexpr Getter<Repairs*> kGetRepairs{"nvmlDeviceGetRepairStatus"};
+inline constexpr Getter<uint32_t*> kGetUnrepairable{"nvmlDeviceGetUnrepairableMemoryFlag_v1"};
+inline constexpr Getter<> kValidateInforom{"nvmlDeviceValidateInforom"};
+inline constexpr Getter<int, unsigned*> kGetThreshold{"nvmlDeviceGetTemperatureThreshold"};
+inline constexpr Getter<Margin*> kGetMargin{"nvmlDeviceGetMarginTemperature"};
+inline constexpr Getter<unsigned, int, uint64_t*> kGetLinkCounter{
+    "nvmlDeviceGetNvLinkErrorCounter"};
+inline constexpr Getter<FirstFabricInfo*> kGetFirstFabricInfo{"nvmlDeviceGetGpuFabricInfo"};
+inline constexpr Getter<int*> kGetVirtualization{"nvmlDeviceGetVirtualizationMode"};
+inline constexpr Getter<Licences*> kGetLicences{"nvmlDeviceGetGridLicensableFeatures_v4"};
+inline constexpr Getter<unsigned*, unsigned*> kGetGspMode{"nvmlDeviceGetGspFirmwareMode"};
+inline constexpr Getter<char*> kGetGspVersion{"nvmlDeviceGetGspFirmwareVersion"};
+inline constexpr Getter<unsigned*> kGetNumaNode{"nvmlDeviceGetNumaNodeId"};
+inline constexpr ProcessGetter kGetComputeProcesses{"nvmlDeviceGetComputeRunningProcesses_v3"};
+inline constexpr ProcessGetter kGetComputeProcessesV2{"nvmlDeviceGetComputeRunningProcesses_v2"};
+inline constexpr ProcessGetter kGetGraphicsProcesses{"nvmlDeviceGetGraphicsRunningProcesses_v3"};
+inline constexpr ProcessGetter kGetGraphicsProcessesV2{"nvmlDeviceGetGraphicsRunningProcesses_v2"};
+inline constexpr ProcessGetter kGetMpsProcesses{"nvmlDeviceGetMPSComputeRunningProcesses_v3"};
+inline constexpr ProcessGetter kGetMpsProcessesV2{"nvmlDeviceGetMPSComputeRunningProcesses_v2"};
+inline constexpr Symbol<int(unsigned, char*, unsigned)> kGetProcessName{"nvmlSystemGetProcessName"};
+
 }  // namespace nvml
 
-namespace cuda {
-
-using Device = int;
-using Uuid = std::array<unsigned char, 16>;
-
-inline constexpr int kSuccess = 0;
-inline constexpr int kInvalidValue = 1;
-inline constexpr int kStubLibrary = 34;
-inline constexpr int kNoDevice = 100;
-inline constexpr int kInvalidDevice = 101;
-inline constexpr int kNotFound = 500;
-inline constexpr int kSystemNotReady = 802;
-inline constexpr int kDriverMismatch = 803;
-inline constexpr int kCompatNotSupported = 804;
-
-inline constexpr int kThreadsPerBlock = 1;
-inline constexpr int kSharedMemoryPerBlock = 8;
-inline constexpr int kWarpSize = 10;
-inline constexpr int kClockKhz = 13;
-inline constexpr int kMultiprocessors = 16;
-inline constexpr int kIntegrated = 18;
-inline constexpr int kComputeMode = 20;
-inline constexpr int kEccEnabled = 32;
-inline constexpr int kMemoryClockKhz = 36;
-inline constexpr int kBusWidth = 37;
-inline constexpr int kL2CacheSize = 38;
-inline constexpr int kThreadsPerMultiprocessor = 39;
-inline constexpr int kCapabilityMajor = 75;
-inline constexpr int kCapabilityMinor = 76;
-inline constexpr int kSharedMemoryPerMultiprocessor = 81;
-inline constexpr int kRegistersPerMultiprocessor = 82;
-inline constexpr int kBlocksPerMultiprocessor = 106;
-
-inline constexpr Symbol<int(unsigned)> kInit{"cuInit"};
-inline constexpr Symbol<int(int*)> kGetVersion{"cuDriverGetVersion"};
-inline constexpr Symbol<int(int*)> kGetCount{"cuDeviceGetCount"};
-inline constexpr Symbol<int(Device*, int)> kGetDevice{"cuDeviceGet"};
-inline constexpr Symbol<int(char*, int, Device)> kGetName{"cuDeviceGetName"};
-inline constexpr Symbol<int(char*, int, Device)> kGetPciBusId{"cuDeviceGetPCIBusId"};
-inline constexpr Symbol<int(size_t*, Device)> kGetTotalMemory{"cuDeviceTotalMem_v2"};
-inline constexpr Symbol<int(Uuid*, Device)> kGetUuid{"cuDeviceGetUuid_v2"};
-// Drivers before R470 have only this one, which gives a MIG slice its parent's UUID.
-inline constexpr Symbol<int(Uuid*, Device)> kGetCardUuid{"cuDeviceGetUuid"};
-inline constexpr Symbol<int(int*, int, Device)> kGetAttribute{"cuDeviceGetAttribute"};
-
-}  // namespace cuda
 }  // namespace lsxpu

@@ -1,0 +1,107 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "analysis/health/health_check.h"
+#include "model/likeness.h"
+#include "model/strings.h"
+#include "model/value.h"
+#include "model/version.h"
+
+namespace lsxpu {
+namespace {
+
+Fields SettingsOfLikeCards() {
+  using namespace field;
+  return {&kMemorySize, &kEccEnabled, &kPowerLimit, &kVbiosVersion, &kFrequency, &kMemoryFrequency};
+}
+
+// Boards of different makers may well differ, and so may a whole card and a partition.
+bool IsSameBoard(const v1::Device& a, const v1::Device& b) {
+  const auto may_match = [&](const Field* field) {
+    return IsSame(Fact::Of(*field, a), Fact::Of(*field, b)) != Truth::kFalse;
+  };
+  return std::ranges::all_of(
+      Fields{&field::kModel, &field::kPciSubsystemId, &field::kPartitionMode}, may_match);
+}
+
+std::optional<Opinion> JudgeOddCard(const Patient& patient) {
+  Devices boards = patient.like_cards;
+  std::erase_if(boards, [&](const v1::Device* other) {
+    return !DriverWorks(*other) || !IsSameBoard(patient.card, *other);
+  });
+  if (boards.size() < 2) return {{v1::SEVERITY_SKIPPED, "the host has no like card"}};
+  std::map<v1::Severity, List> differences;
+  for (const Field* field : SettingsOfLikeCards()) {
+    std::map<Value, size_t> votes;
+    size_t voters = 0;
+    for (const v1::Device* board : boards) {
+      const Value value = field->get(*board);
+      if (IsAbsent(value)) continue;
+      ++votes[value];
+      ++voters;
+    }
+    const Value own = field->get(patient.card);
+    const size_t own_votes = votes.contains(own) ? votes.extract(own).mapped() : voters;
+    if (2 * own_votes > voters || voters == 0) continue;
+    const auto& [usual, usual_votes] =
+        *std::ranges::max_element(votes, {}, [](const auto& entry) { return entry.second; });
+    const bool outvoted = 2 * usual_votes > voters;
+    differences[outvoted ? v1::SEVERITY_WARNING : v1::SEVERITY_INFO].push_back(
+        fmt::format("{} is {}, and {} on {}", field->name, FormatHumanApart(*field, own, usual),
+                    FormatHumanApart(*field, usual, own), Counted(usual_votes, "like card")));
+  }
+  if (differences.empty()) return {{v1::SEVERITY_OK, "it is set up as its like are"}};
+  const auto& [severity, texts] = *differences.rbegin();
+  return {{severity, Join(texts, "; "),
+           severity == v1::SEVERITY_WARNING ? "Unless that is meant, set it as the others are: a "
+                                              "job runs at the pace of its slowest card."
+                                            : ""}};
+}
+
+std::optional<Opinion> JudgeToolkit(const Patient& patient) {
+  const std::string toolkit = InstalledVersion(patient.card, "cuda").value_or("");
+  const std::string driver = InstalledVersion(patient.card, "cuda_driver").value_or("");
+  const auto built = Version::ParseStart(toolkit);
+  const auto runs = Version::ParseStart(driver);
+  if (!built || !runs)
+    return {{v1::SEVERITY_SKIPPED, "there is no Toolkit to compare with the driver"}};
+  const std::string versions =
+      fmt::format("the Toolkit is {} and the driver is for CUDA {}", toolkit, driver);
+  if ((*built)[0] > (*runs)[0])
+    return {{v1::SEVERITY_WARNING, versions + ", so nothing that it builds will run",
+             "Upgrade the driver, or build with an older Toolkit."}};
+  if ((*built)[0] == (*runs)[0] && (*built)[1] > (*runs)[1])
+    return {{v1::SEVERITY_INFO, versions + ", so its native code runs, but not its PTX"}};
+  return {{v1::SEVERITY_OK, versions}};
+}
+
+std::optional<Opinion> JudgeExclusiveUse(const Patient& patient) {
+  if (!patient.card.exclusively_held()) return {{v1::SEVERITY_OK, "no process shuts others out"}};
+  return {{v1::SEVERITY_WARNING,
+           "its compute mode is exclusive and a process has it, so no other can start",
+           "Wait for that process, or share the GPU: nvidia-smi -c DEFAULT -i {card}."}};
+}
+
+}  // namespace
+
+HealthChecks SettingChecks() {
+  using namespace field;
+  return {
+      {.id = "odd_card",
+       .fields = SettingsOfLikeCards(),
+       .judge = JudgeOddCard,
+       .shows_health = false},
+      {.id = "toolkit",
+       .fields = {&kEnvironmentCudaDriver, &kEnvironmentCuda},
+       .judge = JudgeToolkit,
+       .shows_health = false},
+      {.id = "exclusive_use",
+       .fields = {&kExclusivelyHeld},
+       .judge = JudgeExclusiveUse,
+       .shows_health = false},
+  };
+}
+
+}  // namespace lsxpu

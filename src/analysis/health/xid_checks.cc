@@ -1,0 +1,97 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "analysis/health/health_check.h"
+#include "model/strings.h"
+
+namespace lsxpu {
+namespace {
+
+struct XidMeaning {
+  uint32_t code;
+  v1::Severity severity;
+  std::string_view text;
+};
+
+constexpr v1::Severity kOfApplication = v1::SEVERITY_INFO;
+constexpr v1::Severity kOfCard = v1::SEVERITY_FAILURE;
+constexpr v1::Severity kUnclear = v1::SEVERITY_WARNING;
+
+// After the kernel module's nverror.h and NVIDIA's catalogue. Any other code is a warning.
+constexpr auto kXidMeanings = std::to_array<XidMeaning>({
+    {13, kOfApplication, "an application's exception"},
+    {31, kOfApplication, "an application's bad address"},
+    {43, kOfApplication, "an application was stopped"},
+    {45, kOfApplication, "an application was cleaned up"},
+    {46, kOfCard, "the GPU timed out"},
+    {48, kOfCard, "double-bit memory error"},
+    {62, kOfCard, "the power controller halted"},
+    {63, kUnclear, "a memory row or page is to be replaced"},
+    {64, kOfCard, "a memory row or page could not be replaced"},
+    {68, kOfApplication, "video decoder exception"},
+    {74, kOfCard, "NVLink error"},
+    {79, kOfCard, "the GPU fell off the bus"},
+    {92, kUnclear, "many single-bit memory errors"},
+    {94, kUnclear, "contained memory error"},
+    {95, kOfCard, "uncontained memory error"},
+    {109, kUnclear, "a context switch timed out"},
+    {110, kOfCard, "security fault"},
+    {119, kOfCard, "the GSP firmware timed out"},
+    {120, kOfCard, "the GSP firmware failed"},
+    {136, kOfCard, "a link could not be trained"},
+    {140, kOfCard, "unrecovered memory error"},
+    {143, kOfCard, "the GPU could not start"},
+    {154, kUnclear, "the recovery action changed"},
+    {155, kOfCard, "NVLink software error"},
+    {156, kOfCard, "a part of the chip is to be retired"},
+    {158, kOfCard, "a fatal timeout"},
+});
+
+XidMeaning MeaningOf(const v1::Xid& xid, const v1::Device& card) {
+  const uint32_t code = xid.code();
+  if (code >= 144 && code <= 150)
+    return {code, xid.has_fatal() && !xid.fatal() ? kUnclear : kOfCard, "NVLink error"};
+  const auto* found = std::ranges::find(kXidMeanings, code, &XidMeaning::code);
+  XidMeaning meaning = found != kXidMeanings.end() ? *found : XidMeaning{code, kUnclear, ""};
+  // Another finding says whether these still hold.
+  const bool spares_read = card.has_row_remap_pending() || card.has_page_retirement_pending();
+  if ((code == 63 && spares_read) || (code == 154 && card.has_recovery_action()))
+    meaning.severity = v1::SEVERITY_INFO;
+  return meaning;
+}
+
+std::string FormatAge(uint64_t seconds) {
+  constexpr uint64_t kHour = 3600;
+  if (seconds >= 48 * kHour) return Counted(seconds / (24 * kHour), "day");
+  return seconds >= 2 * kHour ? Counted(seconds / kHour, "hour") : Counted(seconds / 60, "minute");
+}
+
+std::optional<Opinion> JudgeXids(const Patient& patient) {
+  Opinion opinion = {v1::SEVERITY_OK};
+  List reports;
+  for (const v1::Xid& xid : patient.card.xids()) {
+    const XidMeaning meaning = MeaningOf(xid, patient.card);
+    std::string report = fmt::format("Xid {}", xid.code());
+    if (!meaning.text.empty()) report += fmt::format(" ({})", meaning.text);
+    if (xid.count() > 1) report += ", " + Counted(xid.count(), "time");
+    if (xid.has_age()) report += ", " + FormatAge(xid.age()) + " ago";
+    // The gravest comes first.
+    reports.insert(meaning.severity > opinion.severity ? reports.begin() : reports.end(), report);
+    opinion.severity = std::max(opinion.severity, meaning.severity);
+  }
+  opinion.message = reports.empty() ? "no Xid in the kernel log" : Join(reports, "; ");
+  if (opinion.severity == kOfCard)
+    opinion.remedy =
+        "Reset the GPU ({reset}) or reboot. The log outlives a reset, so then clear it with dmesg "
+        "-C.";
+  if (opinion.severity == kUnclear)
+    opinion.remedy = "Read the lines in dmesg. Once they are dealt with, dmesg -C clears them.";
+  return opinion;
+}
+
+}  // namespace
+
+HealthChecks XidChecks() { return {{"xid", {&field::kNumXids, &field::kXids}, JudgeXids}}; }
+
+}  // namespace lsxpu

@@ -1,0 +1,84 @@
+#include "probe/nvidia/nvml_link_errors.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <map>
+
+#include "model/fields.h"
+
+namespace lsxpu {
+namespace {
+
+struct LinkCounter {
+  unsigned id;
+  const Field* field;
+};
+
+// The first three are those of Hopper and before, and the rest those of NVLink 5.
+constexpr auto kLinkCounters = std::to_array<LinkCounter>({
+    {nvml::kFieldLinkReplays, &field::kNvlinkErrors},
+    {nvml::kFieldLinkRecoveries, &field::kNvlinkErrors},
+    {nvml::kFieldLinkCrc, &field::kNvlinkErrors},
+    {nvml::kFieldLinkRecovered, &field::kNvlinkErrors},
+    {nvml::kFieldLinkIntegrityErrors, &field::kNvlinkErrors},
+    {nvml::kFieldLinkSymbolErrors, &field::kNvlinkErrors},
+    {nvml::kFieldLinkNotRecovered, &field::kNvlinkFailedRecoveries},
+    {nvml::kFieldLinkMalformed, &field::kNvlinkMinorErrors},
+    {nvml::kFieldLinkOverruns, &field::kNvlinkMinorErrors},
+    {nvml::kFieldLinkReceiveErrors, &field::kNvlinkMinorErrors},
+    {nvml::kFieldLinkRemoteErrors, &field::kNvlinkMinorErrors},
+    {nvml::kFieldLinkGeneralErrors, &field::kNvlinkMinorErrors},
+    {nvml::kFieldLinkEffectiveErrors, &field::kNvlinkMinorErrors},
+    {nvml::kFieldLinkErrorRate, &field::kNvlinkErrorRate},
+    {nvml::kFieldLinkSymbolRate, &field::kNvlinkSymbolErrorRate},
+});
+
+// Bits 8 to 11 times ten to the minus bits 0 to 7, where 15e-255 stands for none.
+double ErrorRateOf(double given) {
+  constexpr double kNoError = 0xfff;
+  if (given < 1 || given >= kNoError) return given < 1 ? given : 0;
+  const auto bits = static_cast<unsigned>(given);
+  const std::string text = fmt::format("{}e-{}", bits >> 8U, bits & 0xffU);
+  double rate = 0;
+  std::from_chars(text.data(), text.data() + text.size(), rate);
+  return rate;
+}
+
+// One that failed spoils the total, and one that the card lacks adds nothing.
+void AddToTotal(const Field& field, const Answer<double>& part, Answer<double>& total) {
+  if (total.failed() || (!part && total && !part.failed())) return;
+  total = part.Map([&](double value) {
+    return field.whole ? total.ValueOr(0) + value : std::max(total.ValueOr(0), ErrorRateOf(value));
+  });
+}
+
+}  // namespace
+
+void ReadNvLinkErrors(const NvmlGpu& card, const NvLinks& links) {
+  std::vector<nvml::FieldValue> questions;
+  std::map<const Field*, Answer<double>> totals;
+  for (const LinkCounter& counter : kLinkCounters) {
+    totals.emplace(counter.field, links.gap.value_or(Gap()));
+    for (const unsigned link : links.up) questions.push_back({.id = counter.id, .scope = link});
+  }
+  const auto answers = card.FieldValues(questions);
+  for (size_t i = 0; i < answers.size(); ++i) {
+    const Field* field = kLinkCounters.at(i / links.up.size()).field;
+    AddToTotal(*field, answers[i], totals.at(field));
+  }
+  // Drivers before R520 have only this call.
+  if (Answer<double>& errors = totals.at(&field::kNvlinkErrors); !errors && !errors.failed()) {
+    for (const unsigned link : links.up) {
+      for (int counter = 0; counter < nvml::kLinkCounters; ++counter) {
+        const auto count = card.Get<uint64_t>(nvml::kGetLinkCounter, link, counter);
+        AddToTotal(field::kNvlinkErrors,
+                   count.Map([](uint64_t n) { return static_cast<double>(n); }), errors);
+      }
+    }
+  }
+  for (const auto& [field, total] : totals) card.Record(*field, total);
+}
+
+}  // namespace lsxpu

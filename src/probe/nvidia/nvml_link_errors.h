@@ -1,0 +1,10 @@
+#pragma once
+
+#include "probe/nvidia/nvml_links.h"
+
+namespace lsxpu {
+
+// The error counters and rates of the links that are up.
+void ReadNvLinkErrors(const NvmlGpu& card, const NvLinks& links);
+
+}  // namespace lsxpu

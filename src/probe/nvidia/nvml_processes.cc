@@ -1,0 +1,68 @@
+#include "probe/nvidia/nvml_processes.h"
+
+#include <algorithm>
+#include <set>
+#include <vector>
+
+#include "model/fields.h"
+#include "model/strings.h"
+
+namespace lsxpu {
+namespace {
+
+using Processes = std::vector<nvml::Process>;
+
+Answer<Processes> AskForProcesses(const NvmlGpu& gpu, nvml::ProcessGetter getter) {
+  // The list can grow between two calls.
+  constexpr int kAttempts = 4;
+  constexpr unsigned kMostProcesses = 1U << 16U;
+  unsigned count = 32;
+  int result = nvml::kInsufficientSize;
+  Processes processes;
+  for (int attempt = 0; attempt < kAttempts && result == nvml::kInsufficientSize; ++attempt) {
+    count = 2 * std::min(count, kMostProcesses);
+    // Early R535 wrote larger entries.
+    processes.assign(size_t{2} * count, {});
+    result = gpu.sighting().error() != 0
+                 ? gpu.sighting().error()
+                 : gpu.library().Call(getter, gpu.handle(), &count, processes.data());
+  }
+  if (const auto gap = gpu.GapOf(result)) return *gap;
+  processes.resize(std::min<size_t>(count, processes.size()));
+  return processes;
+}
+
+Answer<Processes> ListProcesses(const NvmlGpu& gpu, nvml::ProcessGetter newer,
+                                nvml::ProcessGetter older) {
+  return AskForProcesses(gpu, newer).OrElse([&] { return AskForProcesses(gpu, older); });
+}
+
+bool IsMpsServer(const NvmlGpu& gpu, const nvml::Process& process) {
+  std::array<char, 256> name{};
+  gpu.library().Call(nvml::kGetProcessName, process.pid, name.data(), name.size() - 1);
+  return Contains(name.data(), "nvidia-cuda-mps");
+}
+
+}  // namespace
+
+void ReadNvmlProcesses(const NvmlGpu& gpu) {
+  const auto compute = ListProcesses(gpu, nvml::kGetComputeProcesses, nvml::kGetComputeProcessesV2);
+  if (!Feeds(gpu.device(), {&field::kNumProcesses, &field::kExclusivelyHeld}, compute)) return;
+  // The compute list shows the MPS server, and this one its clients.
+  const auto clients = ListProcesses(gpu, nvml::kGetMpsProcesses, nvml::kGetMpsProcessesV2);
+  if (clients.failed()) {
+    MarkGaps(gpu.device(), {&field::kNumProcesses, &field::kExclusivelyHeld}, clients.gap());
+    return;
+  }
+  std::set<uint32_t> pids;
+  for (const Processes& list : {*compute, clients.ValueOr({})}) {
+    for (const nvml::Process& process : list) pids.insert(process.pid);
+  }
+  gpu.device().set_num_processes(static_cast<uint32_t>(pids.size()));
+  const auto holds = [&](const nvml::Process& process) { return !IsMpsServer(gpu, process); };
+  gpu.device().set_exclusively_held(gpu.device().compute_mode() == v1::COMPUTE_MODE_EXCLUSIVE &&
+                                    clients.ValueOr({}).empty() &&
+                                    std::ranges::any_of(*compute, holds));
+}
+
+}  // namespace lsxpu
