@@ -100,8 +100,10 @@ set_tests_properties(t PROPERTIES RESOURCE_GROUPS "2,gpus:1")
 
 TEST_F(Exec, GresHasRealMinorsAndSlurmsCoreNumbers) {
   EXPECT_EQ(Out("lsxpu export gres cuda:0 cuda:3"),
-            "NodeName=node1 Name=gpu Type=nvidia_a100-sxm4-80gb File=/dev/nvidia3 Cores=0-1\n"
-            "NodeName=node1 Name=gpu Type=nvidia_a100-sxm4-80gb File=/dev/nvidia6 Cores=2-3");
+            "NodeName=node1 Name=gpu Type=nvidia_a100-sxm4-80gb File=/dev/nvidia3 Cores=0-1 "
+            "Flags=nvidia_gpu_env\n"
+            "NodeName=node1 Name=gpu Type=nvidia_a100-sxm4-80gb File=/dev/nvidia6 Cores=2-3 "
+            "Flags=nvidia_gpu_env");
 }
 
 TEST_F(Exec, KeepsTheOrderOfAnInheritedMask) {

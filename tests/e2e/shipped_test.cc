@@ -1,3 +1,4 @@
+#include "analysis/health/card_health.h"
 #include "model/strings.h"
 #include "support/machine.h"
 
@@ -54,7 +55,7 @@ TEST_F(Shipped, BashCompletesCommandsFlagsFieldsAndDevices) {
   EXPECT_EQ(complete("lsxpu autotune v"), "verify");
   EXPECT_EQ(complete("lsxpu exec --b"), "--bind");
   EXPECT_EQ(complete("lsxpu topo --format=do"), "dot");
-  EXPECT_EQ(complete("lsxpu --columns name,memory_fre"), "name,memory_free name,memory_frequency");
+  EXPECT_EQ(complete("lsxpu --columns name,memory_freq"), "name,memory_frequency");
   EXPECT_EQ(complete("lsxpu props cpu:"), "0");
 }
 
@@ -77,6 +78,12 @@ TEST_F(Shipped, TheExamplesInTheDocsWork) {
           "(])lsxpu( |$)'");
   ASSERT_GT(Split(examples, '\n').size(), 20U);
   for (const std::string_view line : Split(examples, '\n')) ExpectToWork(std::string(line));
+}
+
+TEST_F(Shipped, DoctorsPageNamesEveryHealthCheck) {
+  for (const HealthCheck& check : AllHealthChecks())
+    EXPECT_THAT(Run("grep '^| `" + std::string(check.id) + "`' $SOURCE/docs/doctor.md"), Exits(0))
+        << check.id;
 }
 
 TEST_F(Shipped, DoctorsPageNamesEveryCause) {

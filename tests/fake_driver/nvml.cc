@@ -113,7 +113,8 @@ int nvmlDeviceGetHandleByIndex_v2(unsigned index, Device* out) {
 }
 
 int nvmlDeviceGetName(Device gpu, char* out, unsigned size) {
-  return GiveText(gpu, __func__, "name", out, size);
+  return GiveText(gpu, __func__, fake::Text(ScopeOf(gpu), "nvml_name") ? "nvml_name" : "name", out,
+                  size);
 }
 int nvmlDeviceGetUUID(Device gpu, char* out, unsigned size) {
   return GiveText(gpu, __func__, "uuid", out, size);

@@ -153,4 +153,37 @@ std::string Machine::Findings(const std::string& variables) const {
       R"jq([.findings[] | select(.severity != "ok" and .severity != "skipped") | "\(.id)=\(.severity)"] | unique | join(" "))jq");
 }
 
+std::string Machine::Statuses(const std::vector<std::string>& commands) const {
+  std::string script;
+  for (const std::string& command : commands)
+    script += "lsxpu " + command + " >/dev/null 2>&1; echo $?\n";
+  return ReplaceAll(Out(script), "\n", " ");
+}
+
+std::string Machine::Verdicts(const std::vector<std::string>& requirements) const {
+  std::vector<std::string> commands;
+  for (const std::string& requirement : requirements)
+    commands.push_back("check '" + requirement + "'");
+  return Statuses(commands);
+}
+
+std::string Machine::Get(const std::string& term) const {
+  const Ran ran = Run("lsxpu get '" + term + "'");
+  return ran.status == 0 ? ran.out : "exit " + std::to_string(ran.status);
+}
+
+std::string Machine::FindingsWith(const std::string& lines) const {
+  const auto size = std::filesystem::file_size(Path("driver.conf"));
+  Driver(lines);
+  std::string findings = Findings();
+  std::filesystem::resize_file(Path("driver.conf"), size);
+  return findings;
+}
+
+void Machine::AddCgroup(const std::string& path, const std::string& mount_root) const {
+  Put("proc/self/cgroup", "0::" + path);
+  Put("proc/self/mountinfo",
+      "30 25 0:26 " + mount_root + " /sys/fs/cgroup rw - cgroup2 cgroup2 rw");
+}
+
 }  // namespace lsxpu

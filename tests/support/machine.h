@@ -62,6 +62,17 @@ class Machine : public Sandbox {
   // "id=severity" for what doctor finds that is not routine, without repeats.
   std::string Findings(const std::string& variables = "") const;
 
+  // The exit status of each `lsxpu COMMAND`, between blanks.
+  std::string Statuses(const std::vector<std::string>& commands) const;
+  // The same for requirements.
+  std::string Verdicts(const std::vector<std::string>& requirements) const;
+  // What `get` prints, or "exit N".
+  std::string Get(const std::string& term) const;
+  // Findings() with these lines added to the driver's file for the one run.
+  std::string FindingsWith(const std::string& lines) const;
+  // Version 2, with the process in `path`.
+  void AddCgroup(const std::string& path, const std::string& mount_root = "/") const;
+
  private:
   unsigned kfd_nodes_ = 0;
 };

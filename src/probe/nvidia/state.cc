@@ -120,8 +120,9 @@ std::optional<Diagnosis> DiagnoseLibraries(const NvidiaEvidence& evidence) {
     const bool no_fabric =
         evidence.nvml.listed_all() &&
         std::ranges::none_of(evidence.nvml.sightings(), &Sighting::has_link_ports);
-    return Diagnosis{v1::STATE_BROKEN, no_fabric ? v1::CAUSE_NOT_READY : v1::CAUSE_FABRIC_MANAGER,
-                     DescribeCudaError(error)};
+    return Diagnosis{
+        v1::STATE_BROKEN, no_fabric ? v1::CAUSE_NOT_READY : v1::CAUSE_FABRIC_MANAGER,
+        DescribeCudaError(error) + (no_fabric ? "" : "; it waits for the fabric manager")};
   }
   return std::nullopt;
 }

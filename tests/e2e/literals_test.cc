@@ -1,0 +1,68 @@
+// A condition means what its author meant, or is refused with a repair.
+#include "support/machine.h"
+
+namespace lsxpu {
+namespace {
+
+class Literals : public Machine {
+ protected:
+  Literals() {
+    AddServerCpus();
+    AddNvidia("h100x8");
+  }
+};
+
+TEST_F(Literals, AreMatchedInTheirUsualSpellings) {
+  for (const std::string test :
+       {"vendor == nvidia", "arch == sm90", "arch == SM_90", "pci_device_id == 2330",
+        "kernel_driver == NVIDIA", "arch in (sm_80, sm_90)"})
+    EXPECT_EQ(Verdicts({"gpu." + test, "not gpu." + test}), "0 1") << test;
+  EXPECT_EQ(Get("count(gpu and uuid != GPU-6B0D549B)"), "7");
+  EXPECT_EQ(Get("count(pci_bus_id == 00000000:2A:00.0)"), "1");
+  EXPECT_EQ(Verdicts({"cpu.arch == amd64", "cpu.flags has sse3", "cpu.flags has SSE4.2",
+                      "cpu.flags has avx512f"}),
+            "0 0 0 1");
+}
+
+TEST_F(Literals, ThatCouldNeverMatchAreRefused) {
+  EXPECT_THAT(Run(R"(lsxpu check 'not gpu.model ~ "H100|A100"')"), Refuses("hint"));
+  EXPECT_THAT(Run("lsxpu check 'not cpu.flags has avx512'"), Refuses("avx512f"));
+  EXPECT_THAT(Run("lsxpu check 'not gpu.unreadable has ecc_uncorected'"),
+              Refuses("ecc_uncorrected"));
+}
+
+TEST_F(Literals, NameCpuFlagsAsArmsManualsDo) {
+  AddCores({{{0}}},
+           "Features\t: fp asimd atomics asimddp\nCPU implementer\t: 0x41\nCPU part\t: 0xd0c");
+  EXPECT_EQ(Verdicts({"cpu.flags has neon", "cpu.flags has lse", "cpu.flags has dotprod",
+                      "cpu.flags has sve"}),
+            "0 0 0 1");
+}
+
+TEST_F(Literals, NameAGapByItsField) {
+  Driver("2.nvmlDeviceGetTotalEccErrors = 999");
+  EXPECT_EQ(Get("count(unreadable has ecc_uncorrected)"), "1");
+}
+
+TEST_F(Literals, ProveNoPatchNumberThatWasNotRead) {
+  Write("cuda/include/cuda.h", "#define CUDA_VERSION 12040\n");
+  EXPECT_EQ(Verdicts({"cuda.environment.cuda < 12.4.1", "cuda.environment.cuda == 12.4.0",
+                      "cuda.environment.cuda >= 12.4"}),
+            "3 3 0");
+}
+
+TEST_F(Literals, MeetExtremesAndExactSums) {
+  Driver("3.temperature = 71\npower_mw = 70100");
+  EXPECT_EQ(
+      Get("max(gpu.temperature)") + " " + Get("min(gpu.temperature)") + " " + Get("sum(gpu.power)"),
+      "71 30 560.8");
+  EXPECT_EQ(Out("lsxpu get gpu.name --where 'temperature > 50'"), "cuda:3");
+  Driver("5.temperature =");
+  EXPECT_EQ(Verdicts({"max(gpu.temperature) > 70", "max(gpu.temperature) < 90",
+                      "max(gpu.temperature) < 70", "sum(gpu.power) >= 560.8"}),
+            "0 3 1 0");
+}
+
+}  // namespace
+
+}  // namespace lsxpu

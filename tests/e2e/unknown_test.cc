@@ -1,0 +1,184 @@
+// What was not read is unknown: never "no", "none" or "alike".
+#include "support/machine.h"
+
+namespace lsxpu {
+namespace {
+
+class Unknown : public Machine {
+ protected:
+  Unknown() { AddServerCpus(); }
+
+  // Works for root too, whom no file mode stops.
+  void SpoilFolder(const std::string& path) const {
+    std::filesystem::remove_all(Path("root/" + path));
+    Put(path, "no folder");
+  }
+
+  void SaveAs(const std::string& name, const std::string& edit = ".") const {
+    Write("edit.jq", ".hosts[0] |= (.name = \"" + name + "\" | " + edit + ")");
+    Run("mkdir -p fleet; lsxpu snapshot | jq -f edit.jq >fleet/" + name + ".json");
+  }
+};
+
+TEST_F(Unknown, AFieldThatIsNotReadIsOpenAndOneThatCannotExistIsFalse) {
+  AddAmd({.bus = 3});
+  AddPci("0000:09:00.0", 0x0300, 0x1ed5, 0x0100);
+  EXPECT_EQ(Verdicts({"not gpu.throttled", "gpu.ecc_enabled", "count(gpu and cc >= 8.0) >= 1",
+                      "not gpu.partition == 1"}),
+            "3 3 1 0");
+  EXPECT_EQ(Statuses({"check --all 'not other.temperature > 90'"}), "3");
+  EXPECT_NE(Get("sum(cpu.power)"), "0");
+}
+
+TEST_F(Unknown, AListOfDevicesThatCannotBeReadFailsItsProbe) {
+  AddAmd({.bus = 3});
+  SpoilFolder("sys/class/kfd/kfd/topology/nodes");
+  EXPECT_EQ(Statuses({"doctor", "check 'count(gpu) == 0'"}), "3 3");
+  std::filesystem::remove_all(Path("root/sys/class"));
+  SpoilFolder("sys/bus/pci/devices");
+  EXPECT_EQ(Statuses({"doctor", "check 'count(gpu) == 0'"}), "3 3");
+}
+
+TEST_F(Unknown, CountersThatCannotBeListedAreNotUnsupported) {
+  const std::string card = AddAmd({.bus = 3});
+  EXPECT_EQ(Findings(), "");
+  SpoilFolder(card + "ras");
+  EXPECT_EQ(Findings(), "page_retirement=unknown ras=unknown");
+}
+
+TEST_F(Unknown, WhatFollowsFromAFailedReadingHasFailed) {
+  AddNvidia("h100x8");
+  Out("lsxpu snapshot -o before.json");
+  EXPECT_EQ(FindingsWith("2.pcie_width = 4\n2.nvmlDeviceGetMaxPcieLinkWidth = 999"),
+            "pcie_link=unknown");
+  Driver("2.nvmlDeviceGetNvLinkState = 999");
+  EXPECT_THAT(Run("lsxpu diff before.json"), Exits(3, "nvswitch x18"));
+  EXPECT_EQ(Get("sum(gpu.nvlinks)"), "exit 3");
+}
+
+TEST_F(Unknown, ASliceHasTheGapsOfItsCard) {
+  AddNvidia("h100x8");
+  AddMigSlices();
+  Driver("0.nvmlDeviceGetTotalEccErrors = 999");
+  EXPECT_EQ(Statuses({"doctor cuda:0", "check cuda:0.healthy"}), "3 3");
+}
+
+TEST_F(Unknown, NoSourceVouchesForAnother) {
+  AddNvidia("h100x8");
+  Driver("2.nvmlDeviceGetName = 999\n2.absent_from_cuda = 1");
+  EXPECT_EQ(Statuses({"check --all 'same(gpu.model)'"}), "3");
+  Driver("2.absent_from_cuda =\nnvmlInit_v2 = 999");
+  EXPECT_EQ(Verdicts({"not gpu.inforom_corrupted", "gpu.healthy"}), "3 3");
+}
+
+TEST_F(Unknown, OnlyADriverThatAnswersShowsThatThereIsNoCard) {
+  AddNvidia("h100x8", false);
+  Driver("nvmlInit_v2 = 999\ncuInit = 999");
+  EXPECT_EQ(Verdicts({"count(gpu) == 0"}), "3");
+  Driver("nvmlInit_v2 = 9\ncuInit = 100");
+  EXPECT_EQ(Verdicts({"count(gpu) == 0"}), "0");
+}
+
+TEST_F(Unknown, HostsOfUnknownGpusAreNotAlike) {
+  AddPci("0000:18:00.0", 0x0302, 0x10de, 0x2330, "nvidia");
+  SaveAs("a");
+  SaveAs("b");
+  EXPECT_THAT(Run("command lsxpu outliers --from fleet"),
+              Exits(3, "could not tell: state unknown"));
+  EXPECT_THAT(Run("command lsxpu diff fleet/a.json fleet/b.json | grep -c 0000:18"), Exits(1, "1"));
+}
+
+TEST_F(Unknown, AFailedReadingMakesNoOutlierAndAnUnsupportedOneDoes) {
+  AddNvidia("a100x4");
+  SaveAs("a");
+  SaveAs("b");
+  Driver("2.nvmlDeviceGetVbiosVersion = 999");
+  SaveAs("c");
+  EXPECT_THAT(Run("command lsxpu outliers --from fleet"),
+              Exits(3, "c: could not tell: vbios unknown"));
+  Driver("2.nvmlDeviceGetVbiosVersion = 3");
+  SaveAs("c");
+  EXPECT_THAT(Run("command lsxpu outliers --from fleet"), Exits(1, "c: vbios none"));
+}
+
+TEST_F(Unknown, TheWordsOfALaterReleaseAreNoPass) {
+  AddNvidia("a100x4");
+  SaveAs(
+      "a",
+      R"(.probes += [{probe: "zpu", outcome: "timed_out", kinds: ["zpu"], lists_devices: true}])");
+  SaveAs("b", R"(.devices[1].recovery_action = "bake")");
+  SaveAs("c", ".devices = []");
+  EXPECT_EQ(Out("for h in a b c; do command lsxpu doctor --from fleet/$h.json &>/dev/null; echo -n "
+                "$?; done"),
+            "332");
+}
+
+TEST_F(Unknown, ALimitIsNoneOnlyIfEveryLevelWasRead) {
+  AddCgroup("/job");
+  Put("sys/fs/cgroup/job/cpu.max", "max 100000");
+  Put("sys/fs/cgroup/job/memory.max", "max");
+  const std::vector<std::string> requirements = {
+      "not cpu.cpu_quota < 4", "not cpu.memory_limit < 8GiB", "cpu.usable_memory >= 8GiB"};
+  EXPECT_EQ(Verdicts(requirements), "3 3 0");
+  Put("sys/fs/cgroup/cgroup.controllers", "cpu memory");
+  EXPECT_EQ(Verdicts(requirements), "0 0 0");
+  AddCgroup("/", "/../..");
+  EXPECT_EQ(Verdicts(requirements), "3 3 3");
+}
+
+TEST_F(Unknown, EveryCommandJudgesASelectionAlike) {
+  AddNvidia("h100x8");
+  Driver("3.temperature =");
+  for (const std::string command : {"doctor", "topo", "export env", "export gres",
+                                    "autotune verify $SOURCE/tests/data/examples/cache.txtpb"}) {
+    EXPECT_EQ(Statuses({command + " cuda:0", command + " cuda:0 cuda:9",
+                        command + " gpu --where 'temperature < 90'",
+                        command + " cuda:0 --where 'temperature > 90'"}),
+              "0 1 3 1")
+        << command;
+  }
+}
+
+TEST_F(Unknown, AnEntryWithoutAWinnerCoversNothing) {
+  AddNvidia("h100x8");
+  Out("sed '/^  result {/,$d' $SOURCE/tests/data/examples/cache.txtpb >c.txtpb; echo 'result { "
+      "failure { kind: WRONG_RESULT } } }' >>c.txtpb");
+  EXPECT_THAT(Run("lsxpu autotune verify c.txtpb"), Exits(1, "has a winner"));
+}
+
+TEST_F(Unknown, AQuestionAboutOneVendorGetsTheAnswerOfTheWholeMachine) {
+  AddNvidia("a100x4");
+  SaveAs("a");
+  AddAmd({.bus = 3});
+  SaveAs("b");
+  EXPECT_THAT(Get("rocm:0.tf_name"), testing::EndsWith("GPU:4"));
+  EXPECT_THAT(Run("command lsxpu get gpu.cc --from fleet"),
+              Refuses("b: rocm:0 has no compute_capability", 1));
+}
+
+// A field whose topic leaves out what it is worked out from would differ.
+TEST_F(Unknown, EachFieldAloneReadsAsItDoesInASnapshot) {
+  AddNvidia("b200");
+  const std::string card = AddAmd({.bus = 3, .unique_id = 7});
+  Put(card + "hwmon/hwmon0/temp1_input", "41000");
+  Put(card + "ras/umc_err_count", "ue: 0\nce: 2");
+  Put("dev/kmsg", "");
+  EXPECT_EQ(Out(R"(lsxpu snapshot -o s.json
+for field in $(command lsxpu fields --json | jq -r '.fields[].name' | grep -vE '^(host\.|unread|unsupported)'); do
+  live=$(lsxpu list --columns "$field" --format csv) saved=$(command lsxpu list --columns "$field" --format csv --from s.json)
+  [[ $live == "$saved" ]] || echo "$field"
+done)"),
+            "");
+}
+
+TEST_F(Unknown, ADriverIsAskedOnlyWhatTheQuestionNeeds) {
+  AddNvidia("h100x8");
+  Driver("nvmlDeviceGetPcieReplayCounter = crash\nnvmlDeviceGetPowerUsage = crash");
+  EXPECT_EQ(
+      Statuses({"get gpu.uuid", "check 'count(gpu and memory >= 40GiB) == 8'", "topo", "snapshot"}),
+      "0 0 0 3");
+}
+
+}  // namespace
+
+}  // namespace lsxpu

@@ -1,0 +1,38 @@
+#include <gtest/gtest.h>
+
+#include "analysis/health/card_health.h"
+#include "probe/nvidia/xid_log.h"
+#include "support/random.h"
+
+namespace lsxpu {
+namespace {
+
+// Or `healthy` alone would pass over a reading that doctor judges.
+TEST(HealthChecks, NeedNoTopicThatHealthyLacks) {
+  for (const HealthCheck& check : AllHealthChecks())
+    EXPECT_TRUE((TopicsOf(check.fields) - field::kHealthy.topics -
+                 Topics{v1::TOPIC_IDENTITY, v1::TOPIC_INFOROM})
+                    .empty())
+        << check.id;
+}
+
+TEST(XidLog, CountsEachReportWhateverLiesBetweenThem) {
+  Random random(30);
+  const std::vector<std::string> noise = {
+      "NVRM: ", "Xid (", "PCI:", "0000:5d:00",         "): ", "79",  ",",
+      ";",      "\n",    " ",    "fallen off the bus", "-",   "\xff"};
+  for (int round = 0; round < 2000; ++round) {
+    std::string log;
+    const size_t reports = 1 + random.Below(3);
+    for (size_t i = 0; i < reports; ++i)
+      log += random.Soup(noise, 12) + "\n4,1,5000000,-;NVRM: Xid (PCI:0000:18:00): 48, " +
+             random.Soup(noise, 6) + "\n";
+    const v1::Xid xid = ParseXids(log, 12)["0000:18:00.0"][48];
+    ASSERT_EQ(xid.count(), reports) << log;
+    ASSERT_EQ(xid.age(), 7U) << log;
+  }
+}
+
+}  // namespace
+
+}  // namespace lsxpu
