@@ -5,7 +5,11 @@ namespace lsxpu {
 HelpSection SelectorsSection() {
   return {"Selectors",
           "Several SEL are a union, and none means all. --where narrows the result.",
-          {{"cpu gpu cuda rocm other", "A kind; gpu is a GPU of any vendor"},
+          {{"cpu gpu accelerator", "gpu is a GPU of any vendor"},
+           {"cuda rocm xpu", "NVIDIA's, AMD's and Intel's GPUs"},
+           {"tpu neuron hpu npu", "Accelerators; they count only where named"},
+           {"rdma mlx5_0:1", "RDMA ports; they show only where named"},
+           {"other", "All that is not cpu, cuda or rocm"},
            {"cuda:0 rocm:1 gpu:0", "By the runtime's number in this process"},
            {"GPU-8932f937", "A UUID, or the start of one"},
            {"0000:3b:00.0", "A PCI address; add /1 for one partition"},

@@ -6,6 +6,7 @@
 
 #include "command_table.h"
 #include "help_sections.h"
+#include "io/text/devices.h"
 #include "model/catalogue.h"
 #include "model/strings.h"
 #include "version.h"
@@ -56,8 +57,7 @@ std::string ManualFields() {
     if (topic != field.topic()) text += ".SS " + (topic = field.topic()) + "\n";
     std::vector<std::string> traits = {field.has_unit() ? field.unit() : field.type(),
                                        field.class_()};
-    if (!field.kinds().empty())
-      traits.push_back(Join({field.kinds().begin(), field.kinds().end()}, ", "));
+    if (!field.kinds().empty()) traits.push_back(KindsText(field));
     const std::string values = Join({field.values().begin(), field.values().end()}, ", ");
     text += Tagged(field.name() + (field.has_alias() ? ", " + field.alias() : ""),
                    fmt::format("{}{}{}. ({})", field.help(), values.empty() ? "" : ": ", values,

@@ -50,7 +50,8 @@ class RecordWriter : public DeviceWriter {
     // Only a column that is named has the InfoROM read.
     const bool whole =
         standard_ && (detailed_ || (format_ != Format::kText && format_ != Format::kCsv));
-    if (whole) return named_topics_ | (kAllTopics - Topics{v1::TOPIC_PEERS, v1::TOPIC_INFOROM});
+    if (whole)
+      return named_topics_ | (kEverything.topics - Topics{v1::TOPIC_PEERS, v1::TOPIC_INFOROM});
     return TopicsOf(columns_);
   }
 

@@ -49,8 +49,8 @@ Truth RunAutotuneShow(const Options& options, Console& console) {
 
 Truth RunAutotuneVerify(const Options& options, Console& console) {
   Selection selection({options.arguments.begin() + 1, options.arguments.end()}, options.where,
-                      !options.all);
-  selection.Narrow("gpu");
+                      Selection::UsableUnless(options.all));
+  selection.Narrow("cuda or rocm");
   Source source(options, console);
   const AutotuneFile file = ReadAutotuneFile(options, console);
   const std::vector<TunedDevice> tuned = TunedDevicesOf(file.logs, file.cache);

@@ -25,8 +25,11 @@ TaskView ReadView(const std::string& path, TaskView (*make)(const Message&, cons
 
 Selection SelectionFor(Listing listing, const Options& options, const Source& source,
                        Console& console) {
-  Selection selection(options.arguments, options.where,
-                      (listing == Listing::kFilter || options.as) && !options.all);
+  Selection selection(
+      options.arguments, options.where,
+      Selection::UsableUnless(options.all || (listing != Listing::kFilter && !options.as)));
+  // Upstream has no word for the newer kinds.
+  if (options.as) selection.Narrow(options.all ? "not rdma" : "kind in (cpu, cuda, rocm, other)");
   if (options.as == "autotuning") selection.Narrow("gpu");
   if (options.job_filters && options.cluster_filters)
     throw Error("--job-filters and --cluster-filters exclude each other");

@@ -38,6 +38,7 @@ Truth RunSnapshot(const Options& options, Console& console) {
   source.ForEachHost(kEverything, [&](v1::Host& host) {
     probe_failed = probe_failed || FindFailedProbe(host, kAllKinds) != nullptr;
     if (options.redact) Redact(host);
+    SetPortsApart(host);
     if (host_by_host) {
       v1::Snapshot one;
       *one.add_hosts() = host;

@@ -184,7 +184,7 @@ class Explainer {
     const Scale* binary = comparison.scale;
     if (binary == nullptr || !binary->symbol.ends_with("iB")) return;
     if (comparison.op != Op::kAtLeast && comparison.op != Op::kGreater) return;
-    const Scale* decimal = FindScale(ReplaceAll(binary->symbol, "i", ""));
+    const Scale* decimal = FindScale(ReplaceAll(binary->symbol, "i", ""), binary->unit);
     const double wanted = std::get<double>(comparison.wanted.front());
     const double amount = wanted / binary->factor;
     if (decimal == nullptr || found >= wanted || found < amount * decimal->factor) return;

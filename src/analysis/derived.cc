@@ -9,9 +9,10 @@ namespace {
 
 // Release 1.0 wrote no `kind`, and left out a library that it looked for and did not find.
 void UpgradeRecord(const v1::Host& host, v1::Device& device) {
-  device.set_kind(KindOf(device));
+  if (const Vendor& vendor = VendorOnPci(device); vendor.type == device.type())
+    device.set_kind(vendor.kind);
   if (device.state() != v1::STATE_USABLE || host.probes().empty() ||
-      FindFailedProbe(host, {device.kind()}) != nullptr)
+      FindFailedProbe(host, {KindOf(device)}) != nullptr)
     return;
   for (const Field* field : field::All()) {
     if (!field->key.empty() && Read(*field, device).how == Known::kNotRead)

@@ -43,7 +43,7 @@ void AddReachableAlone(std::optional<size_t> count, Selected& selected) {
 
 GpuChoice::GpuChoice(const std::vector<std::string>& selectors,
                      const std::vector<std::string>& conditions, Wish wish)
-    : selection_(selectors, conditions, !wish.all), wish_(std::move(wish)) {
+    : selection_(selectors, conditions, Selection::UsableUnless(wish.all)), wish_(std::move(wish)) {
   selection_.Narrow(std::string(wish_.condition));
   if (wish_.hands_out) selection_.RequireUsable();
   const std::optional<std::string>& count = wish_.count;

@@ -20,6 +20,18 @@ v1::HostTopology::Gpu GpuOfTopology(const v1::Device& device) {
   return gpu;
 }
 
+v1::HostTopology::Port PortOfTopology(const v1::Device& device) {
+  v1::HostTopology::Port port;
+  port.set_name(device.name());
+  if (device.has_model()) port.set_model(device.model());
+  if (device.has_pci_bus_id()) port.set_pci_bus_id(device.pci_bus_id());
+  if (device.has_numa_node()) port.set_numa_node(device.numa_node());
+  if (device.has_port_state()) port.set_port_state(device.port_state());
+  if (device.has_rate()) port.set_rate(device.rate());
+  if (device.has_link_layer()) port.set_link_layer(device.link_layer());
+  return port;
+}
+
 }  // namespace
 
 v1::HostTopology TopologyOf(const v1::Host& host, const Devices& devices) {
@@ -28,6 +40,7 @@ v1::HostTopology TopologyOf(const v1::Host& host, const Devices& devices) {
   *topology.mutable_numa_nodes() = host.numa_nodes();
   std::map<std::string, int> position_at;
   for (const v1::Device* device : devices) {
+    if (IsPort(*device)) *topology.add_ports() = PortOfTopology(*device);
     if (!IsGpu(*device) || IsSlice(*device)) continue;
     position_at[PlaceOf(*device)] = topology.gpus_size();
     *topology.add_gpus() = GpuOfTopology(*device);

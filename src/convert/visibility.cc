@@ -15,9 +15,6 @@
 namespace lsxpu {
 namespace {
 
-// An invalid entry ends the list in every runtime. Some ROCm releases read an empty value as unset.
-constexpr const char* kNoGpu = "-1";
-
 bool HasOwnUuid(const v1::Device& gpu, const v1::Host& host) {
   const auto twin = [&](const v1::Device& other) { return other.uuid() == gpu.uuid(); };
   // A partition may share its UUID with one that this process cannot see.
@@ -45,18 +42,22 @@ MaskValue MaskNaming(const Devices& gpus, const v1::Host& host) {
 }
 
 // The positions, among what the main variable leaves, of the GPUs that the layer did not hide.
-std::string LayerValue(const MaskRules::Layer& layer, const Devices& gpus) {
+std::string LayerValue(const MaskRules::Layer& layer, const Devices& gpus, const char* none) {
   std::multimap<double, size_t> positions;
   for (size_t i = 0; i < gpus.size(); ++i) {
     const Value ordinal = layer.ordinal->get(*gpus[i]);
     if (!IsAbsent(ordinal)) positions.emplace(std::get<double>(ordinal), i);
   }
-  return positions.empty() ? kNoGpu : fmt::to_string(fmt::join(std::views::values(positions), ","));
+  return positions.empty()
+             ? none
+             : fmt::format("{}{}", layer.prefix, fmt::join(std::views::values(positions), ","));
 }
 
 bool IsPresent(const Vendor& vendor, const v1::Host& host) {
   return std::ranges::any_of(host.devices(), [&](const v1::Device& device) {
-    return KindOf(device) == vendor.kind && device.state() != v1::STATE_UNSUPPORTED;
+    return KindOf(device) == vendor.kind &&
+           (vendor.seldom_used ? device.state() == v1::STATE_USABLE
+                               : device.state() != v1::STATE_UNSUPPORTED);
   });
 }
 
@@ -72,7 +73,7 @@ void AddVariables(const Vendor& vendor, const v1::Host& host, Devices gpus, Vari
   const MaskRules& rules = vendor.mask;
   std::erase_if(gpus, [&](const v1::Device* gpu) { return KindOf(*gpu) != vendor.kind; });
   if (gpus.empty()) {
-    variables.emplace_back(rules.variable, kNoGpu);
+    variables.emplace_back(rules.variable, rules.none);
     return;
   }
   // An inherited mask may have put them in another order, on which the job's ranks rely.
@@ -85,7 +86,7 @@ void AddVariables(const Vendor& vendor, const v1::Host& host, Devices gpus, Vari
     variables.emplace_back(order[0], order[1]);
   for (const MaskRules::Layer& layer : rules.layers) {
     if (layer.always || (GetEnv(layer.variable) && !IsMainVariable(layer.variable, host)))
-      variables.emplace_back(layer.variable, LayerValue(layer, gpus));
+      variables.emplace_back(layer.variable, LayerValue(layer, gpus, rules.none));
   }
 }
 

@@ -30,6 +30,7 @@ void Settle(v1::Host& host) {
                     (host.name().empty() ? "name" : "format_version"),
                 kSnapshotHint);
   }
+  JoinPorts(host);
   if (host.devices().empty())
     throw Error(Quoted(host.name()) + " has no device, not even a CPU", kSnapshotHint);
   if (host.devices_size() > kMaxDevices)

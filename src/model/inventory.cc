@@ -11,18 +11,21 @@ namespace {
 
 // Addresses have one spelling, in which a longer one has a larger domain.
 auto OrderOf(const v1::Device& device) {
-  const std::string_view address = device.pci_bus_id();
+  const std::string_view address = IsPort(device) ? device.name() : device.pci_bus_id();
   const bool slice = IsSlice(device);
-  return std::tuple(device.type() != v1::DEVICE_TYPE_CPU, address.empty(), address.size(), address,
-                    slice, slice ? 0 : ParseInteger<unsigned>(device.partition()).value_or(0));
+  return std::tuple(IsPort(device), !IsCpu(device), address.empty(), address.size(), address, slice,
+                    slice ? 0 : ParseInteger<unsigned>(device.partition()).value_or(0));
 }
 
 }  // namespace
 
 Kinds KindsOf(const v1::ProbeReport& probe) {
+  Kinds kinds;
+  for (const int kind : probe.speaks_of())
+    kinds |= Kinds{kind > 0 && kind <= v1::Kind_MAX ? static_cast<v1::Kind>(kind) : v1::KIND_OTHER};
+  if (!kinds.empty()) return kinds;
   // Only a newer release's words, which a reader may have dropped, leave the list empty.
   if (probe.kinds().empty()) return KindsOfType(v1::DEVICE_TYPE_OTHER);
-  Kinds kinds;
   for (const int type : probe.kinds()) kinds |= KindsOfType(type);
   return kinds;
 }
@@ -59,6 +62,7 @@ std::string DescribeState(const v1::Device& device) {
 }
 
 std::string PlaceOf(const v1::Device& device) {
+  if (IsPort(device)) return device.name();
   if (device.has_uuid() && (IsSlice(device) || !device.has_pci_bus_id())) return device.uuid();
   if (!device.has_pci_bus_id()) return device.name();
   return device.has_partition() ? device.pci_bus_id() + "/" + device.partition()
@@ -74,6 +78,30 @@ void SortDevices(v1::Host& host) {
   std::stable_sort(
       devices.pointer_begin(), devices.pointer_end(),
       [](const v1::Device* a, const v1::Device* b) { return OrderOf(*a) < OrderOf(*b); });
+}
+
+void JoinPorts(v1::Host& host) {
+  for (v1::Device& port : *host.mutable_ports()) {
+    port.clear_type();
+    port.set_kind(v1::KIND_RDMA);
+    host.mutable_devices()->Add(std::move(port));
+  }
+  host.clear_ports();
+}
+
+void SetPortsApart(v1::Host& host) {
+  auto& devices = *host.mutable_devices();
+  const auto first = std::ranges::find_if(devices, IsPort);
+  host.mutable_ports()->Add(first, devices.end());
+  devices.erase(first, devices.end());
+}
+
+bool WasLookedFor(const v1::Host& host, v1::Kind kind) {
+  const auto names_it = [&](const v1::ProbeReport& probe) {
+    return std::ranges::count(probe.speaks_of(), kind) > 0;
+  };
+  return VendorOf(kind).category <= v1::CATEGORY_GPU ||
+         std::ranges::any_of(host.probes(), names_it);
 }
 
 const v1::Device* FindCpu(const v1::Host& host) {

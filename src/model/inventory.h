@@ -25,6 +25,12 @@ using Devices = std::vector<const v1::Device*>;
 inline bool IsGpu(const v1::Device& device) { return device.category() == v1::CATEGORY_GPU; }
 inline bool IsCpu(const v1::Device& device) { return device.type() == v1::DEVICE_TYPE_CPU; }
 
+inline bool IsPort(const v1::Device& device) { return KindOf(device) == v1::KIND_RDMA; }
+// One that counts only where a question names it: most hosts that have one never compute on it.
+inline bool IsBystander(const v1::Device& device) {
+  return device.category() == v1::CATEGORY_ACCELERATOR ||
+         (device.integrated() && VendorOf(device).seldom_used);
+}
 inline bool IsSlice(const v1::Device& device) {
   return device.has_partition() && VendorOf(device).has_slices;
 }
@@ -49,6 +55,7 @@ std::string PlaceOf(const v1::Device& device);
 
 // The same for a card and all its slices or partitions.
 inline const std::string& CardOf(const v1::Device& device) {
+  if (IsPort(device)) return device.name();
   return device.has_pci_bus_id() ? device.pci_bus_id()
          : device.has_parent()   ? device.parent()
                                  : device.name();
@@ -57,8 +64,11 @@ inline const std::string& CardOf(const v1::Device& device) {
 // For a GPU that has a device_minor.
 std::string DeviceNodeOf(const v1::Device& device);
 
-// The CPU, then by PCI address and partition.
+// The CPU, then by PCI address and partition, then the ports by name.
 void SortDevices(v1::Host& host);
+// Between the host as it is stored and as it is worked on.
+void JoinPorts(v1::Host& host);
+void SetPortsApart(v1::Host& host);
 
 const v1::Device* FindCpu(const v1::Host& host);
 
@@ -70,6 +80,8 @@ inline bool IsFailure(v1::Outcome outcome) {
          outcome != v1::OUTCOME_UNAVAILABLE && outcome != v1::OUTCOME_ERROR;
 }
 Kinds KindsOf(const v1::ProbeReport& probe);
+// False where the host was saved by a release that did not know the kind.
+bool WasLookedFor(const v1::Host& host, v1::Kind kind);
 // The probes for these kinds that did not end well.
 std::vector<v1::Problem> ProblemsOf(const v1::Host& host, Kinds kinds);
 const v1::ProbeReport* FindFailedProbe(const v1::Host& host, Kinds kinds);

@@ -10,7 +10,9 @@ using Topics = EnumSet<v1::Topic>;
 
 inline constexpr Kinds kAllKinds = Kinds::UpTo(v1::Kind_MAX);
 inline constexpr Kinds kCpuKind = {v1::KIND_CPU};
-inline constexpr Kinds kCardKinds = kAllKinds - kCpuKind;
+inline constexpr Kinds kPortKind = {v1::KIND_RDMA};
+inline constexpr Kinds kDeviceKinds = kAllKinds - kPortKind;
+inline constexpr Kinds kCardKinds = kDeviceKinds - kCpuKind;
 inline constexpr Topics kAllTopics = Topics::UpTo(v1::Topic_MAX);
 
 // What a question asks of the probes. What it does not need stays unread, and so unknown.
@@ -23,6 +25,7 @@ struct Needs {
   Topics topics;
 };
 
-inline constexpr Needs kEverything = {kAllKinds, kAllTopics};
+// All but what is read only when it is named.
+inline constexpr Needs kEverything = {kAllKinds, kAllTopics - Topics{v1::TOPIC_COUNTERS}};
 
 }  // namespace lsxpu

@@ -40,6 +40,10 @@ constexpr auto kScales = std::to_array<Scale>({
     {"MiB/s", Info::KB_PER_SECOND, 0x1p20 / 1e3},
     {"GiB/s", Info::KB_PER_SECOND, 0x1p30 / 1e3},
     {"TiB/s", Info::KB_PER_SECOND, 0x1p40 / 1e3},
+    {"Gb/s", Info::GBIT_PER_SECOND, 1},
+    {"Gbit/s", Info::GBIT_PER_SECOND, 1},
+    {"Gbps", Info::GBIT_PER_SECOND, 1},
+    {"Tb/s", Info::GBIT_PER_SECOND, 1e3},
     {"W", Info::WATTS, 1},
     {"kW", Info::WATTS, 1e3},
     {"C", Info::CELSIUS, 1},
@@ -72,10 +76,12 @@ std::string Rounded(double value, int decimals) {
 
 std::span<const Scale> Scales() { return kScales; }
 
-const Scale* FindScale(std::string_view symbol) {
+const Scale* FindScale(std::string_view symbol, Unit unit) {
+  // Only the case tells bits from bytes.
+  if (unit == Info::GBIT_PER_SECOND && Contains(symbol, "B")) return nullptr;
   const std::string lower = Lower(symbol);
   for (const Scale& scale : kScales) {
-    if (Lower(scale.symbol) == lower) return &scale;
+    if (scale.unit == unit && Lower(scale.symbol) == lower) return &scale;
   }
   return nullptr;
 }

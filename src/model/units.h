@@ -19,8 +19,8 @@ struct Scale {
 };
 
 std::span<const Scale> Scales();
-// In any letter case.
-const Scale* FindScale(std::string_view symbol);
+// In any letter case, but for the B of bytes in a rate of bits.
+const Scale* FindScale(std::string_view symbol, Unit unit);
 
 // The field's own unit, as `fields` names it. Empty for a plain number or text.
 std::string_view UnitName(Unit unit);

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "model/fields.h"
+#include "model/strings.h"
 
 namespace lsxpu {
 namespace {
@@ -17,6 +18,8 @@ Vendor Nvidia() {
       .category = v1::CATEGORY_GPU,
       .maker = "NVIDIA",
       .pci_vendor = 0x10de,
+      .has_headless_gpus = true,
+      .numbered = true,
       .card_list = "proc/driver/nvidia/gpus",
       .node_prefix = "/dev/nvidia",
       .uuid_prefixes = {"gpu-", "mig-"},
@@ -66,6 +69,8 @@ Vendor Amd() {
       .category = v1::CATEGORY_GPU,
       .maker = "AMD",
       .pci_vendor = 0x1002,
+      .has_headless_gpus = true,
+      .numbered = true,
       .node_prefix = "/dev/dri/renderD",
       .uuid_prefixes = {"gpu-"},
       .architecture_prefix = "gfx",
@@ -80,24 +85,103 @@ Vendor Amd() {
            "Pass the nodes into the container (docker: --device /dev/kfd --device /dev/dri)."}}};
 }
 
+Vendor Accelerator(v1::Kind kind, std::string_view maker, std::vector<Vendor::Product> products,
+                   bool uses_vfio = false) {
+  return {.kind = kind,
+          .type = v1::DEVICE_TYPE_OTHER,
+          .category = v1::CATEGORY_ACCELERATOR,
+          .maker = maker,
+          .products = std::move(products),
+          .uses_vfio = uses_vfio};
+}
+
+const Vendor::Product* ProductIn(const Vendor& vendor, uint32_t pci_vendor, uint32_t pci_device) {
+  for (const Vendor::Product& product : vendor.products) {
+    if (product.pci_vendor == pci_vendor && product.first_id <= pci_device &&
+        pci_device <= product.last_id)
+      return &product;
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 std::span<const Vendor> Vendors() {
   // Without a size of its own, so that a kind without a row does not compile.
   static const std::array<Vendor, v1::Kind_MAX> kVendors = std::array{
-      Vendor{.kind = v1::KIND_CPU, .type = v1::DEVICE_TYPE_CPU, .category = v1::CATEGORY_CPU},
+      Vendor{.kind = v1::KIND_CPU,
+             .type = v1::DEVICE_TYPE_CPU,
+             .category = v1::CATEGORY_CPU,
+             .numbered = true},
       Nvidia(),
       Amd(),
       Vendor{.kind = v1::KIND_OTHER, .type = v1::DEVICE_TYPE_OTHER, .category = v1::CATEGORY_GPU},
+      Vendor{.kind = v1::KIND_RDMA,
+             .type = v1::DEVICE_TYPE_UNSPECIFIED,
+             .category = v1::CATEGORY_PORT},
+      Accelerator(v1::KIND_TPU, "Google",
+                  {{0x1ae0, 0x0027, 0x0027, "TPU v2 or v3"},
+                   {0x1ae0, 0x005e, 0x005e, "TPU v4", 32},
+                   {0x1ae0, 0x0062, 0x0062, "TPU v5p", 95},
+                   {0x1ae0, 0x0063, 0x0063, "TPU v5e", 16},
+                   {0x1ae0, 0x006f, 0x006f, "TPU v6e", 32},
+                   {0x1ae0, 0x0076, 0x0076, "TPU 7x"}},
+                  true),
+      Accelerator(v1::KIND_NEURON, "AWS",
+                  {{0x1d0f, 0x7064, 0x7067, "Inferentia", 8, "/dev/neuron"},
+                   {0x1d0f, 0x7164, 0x7164, "Trainium", 32, "/dev/neuron"},
+                   {0x1d0f, 0x7264, 0x7264, "Inferentia2", 32, "/dev/neuron"},
+                   {0x1d0f, 0x7364, 0x7364, "Trainium2", 96, "/dev/neuron"}}),
+      Accelerator(v1::KIND_HPU, "Intel",
+                  {{0x1da3, 0x1000, 0x1000, "Gaudi"},
+                   {0x1da3, 0x1010, 0x1010, "Gaudi"},
+                   {0x1da3, 0x1020, 0x1020, "Gaudi 2", 96},
+                   {0x1da3, 0x1021, 0x1021, "Gaudi 2"},
+                   {0x1da3, 0x1060, 0x1060, "Gaudi 3", 128},
+                   {0x1da3, 0x1063, 0x1063, "Gaudi 3"}}),
+      Accelerator(v1::KIND_NPU, "",
+                  {{0x8086, 0x643e, 0x643e, "Lunar Lake NPU"},
+                   {0x8086, 0x7d1d, 0x7d1d, "Meteor Lake NPU"},
+                   {0x8086, 0xad1d, 0xad1d, "Arrow Lake NPU"},
+                   {0x8086, 0xb03e, 0xb03e, "Panther Lake NPU"},
+                   {0x8086, 0xd71d, 0xd71d, "Intel NPU"},
+                   {0x8086, 0xfd3e, 0xfd3e, "Intel NPU"},
+                   {0x1022, 0x1502, 0x1502, "XDNA NPU"},
+                   {0x1022, 0x17f0, 0x17f0, "XDNA NPU"},
+                   {0x1e60, 0x2864, 0x2864, "Hailo-8", 0, "/dev/hailo"},
+                   {0x1e60, 0x43a2, 0x43a2, "Hailo", 0, "/dev/hailo"},
+                   {0x1e60, 0x45c4, 0x45c4, "Hailo", 0, "/dev/hailo"},
+                   {0x17cb, 0xa080, 0xa080, "Cloud AI 80"},
+                   {0x17cb, 0xa100, 0xa100, "Cloud AI 100"},
+                   {0x17cb, 0xa110, 0xa110, "Cloud AI"}}),
   };
   return kVendors;
 }
 
 const Vendor& VendorOf(v1::Kind kind) { return *std::ranges::find(Vendors(), kind, &Vendor::kind); }
 
-const Vendor& VendorOnPci(uint32_t pci_vendor) {
+const Vendor& VendorOnPci(uint32_t pci_vendor, uint32_t pci_device, bool display) {
+  for (const Vendor& vendor : Vendors()) {
+    if (ProductIn(vendor, pci_vendor, pci_device) != nullptr) return vendor;
+  }
   const auto found = std::ranges::find(Vendors(), pci_vendor, &Vendor::pci_vendor);
-  return pci_vendor != 0 && found != Vendors().end() ? *found : VendorOf(v1::KIND_OTHER);
+  return pci_vendor != 0 && found != Vendors().end() && (display || found->has_headless_gpus)
+             ? *found
+             : VendorOf(v1::KIND_OTHER);
+}
+
+const Vendor& VendorOnPci(const v1::Device& device) {
+  return VendorOnPci(ParsePciId(device.vendor_id()), ParsePciId(device.pci_device_id()),
+                     device.category() == v1::CATEGORY_GPU);
+}
+
+const Vendor::Product* FindProduct(const v1::Device& device) {
+  return ProductIn(VendorOf(device), ParsePciId(device.vendor_id()),
+                   ParsePciId(device.pci_device_id()));
+}
+
+uint32_t ParsePciId(std::string_view text) {
+  return ConsumePrefix(text, "0x") ? ParseInteger<uint32_t>(text, 16).value_or(0) : 0;
 }
 
 v1::Kind KindOf(const v1::Device& device) {
@@ -105,13 +189,15 @@ v1::Kind KindOf(const v1::Device& device) {
       VendorOf(device.kind()).type == device.type())
     return device.kind();
   const auto found = std::ranges::find(Vendors(), device.type(), &Vendor::type);
-  return found != Vendors().end() && found->type != v1::DEVICE_TYPE_OTHER ? found->kind
-                                                                          : v1::KIND_OTHER;
+  return found != Vendors().end() && found->type != v1::DEVICE_TYPE_OTHER &&
+                 found->kind != v1::KIND_RDMA
+             ? found->kind
+             : v1::KIND_OTHER;
 }
 
 v1::Device NewDevice(const Vendor& vendor) {
   v1::Device device;
-  device.set_type(vendor.type);
+  if (vendor.type != v1::DEVICE_TYPE_UNSPECIFIED) device.set_type(vendor.type);
   device.set_kind(vendor.kind);
   device.set_category(vendor.category);
   if (!vendor.maker.empty()) device.set_vendor(std::string(vendor.maker));

@@ -18,6 +18,8 @@ struct MaskRules {
     const Field* ordinal;
     // Else it is rewritten only where it is inherited.
     bool always = false;
+    // What its value starts with.
+    std::string_view prefix;
   };
 
   // Takes UUIDs, or the field `id`. Null if the vendor has no mask.
@@ -25,6 +27,9 @@ struct MaskRules {
   // "NAME=value" to set beside a mask of indices.
   std::string_view index_order;
   std::vector<Layer> layers;
+  // Hides every GPU: an invalid entry ends the list. Some ROCm releases read an empty value as
+  // unset.
+  const char* none = "-1";
 };
 
 // All that shared code knows of one kind of device.
@@ -35,11 +40,33 @@ struct Vendor {
     std::string_view text;
   };
 
+  // An accelerator that its PCI ids identify, whatever class it claims.
+  struct Product {
+    uint16_t pci_vendor;
+    uint16_t first_id;
+    uint16_t last_id;
+    std::string_view name;
+    // Nominal, and 0 where it is not certain.
+    unsigned gibibytes = 0;
+    // Followed by a number, where sysfs does not name the device's node.
+    std::string_view node_prefix;
+  };
+
   v1::Kind kind;
   v1::DeviceType type;
   v1::Category category;
   std::string_view maker;
   uint16_t pci_vendor = 0;
+  // Some of its GPUs claim the PCI class of accelerators.
+  bool has_headless_gpus = false;
+  std::vector<Product> products;
+  // Programs reach it through vfio, which for others means that a virtual machine has it.
+  bool uses_vfio = false;
+  // A runtime gives it an `ordinal`.
+  bool numbered = false;
+  // Most hosts that have such a GPU never compute on it. One inside the processor counts only
+  // where it is named, and the mask is set only where one is usable.
+  bool seldom_used = false;
   // The folder in which its kernel module names its cards by address.
   std::string_view card_list;
   // Followed by `device_minor`.
@@ -66,8 +93,14 @@ struct Vendor {
 // One for each kind.
 std::span<const Vendor> Vendors();
 const Vendor& VendorOf(v1::Kind kind);
-// The maker of this GPU or accelerator, else the row of `other`.
-const Vendor& VendorOnPci(uint32_t pci_vendor);
+// By its product, else by the maker of its GPU, else the row of `other`.
+const Vendor& VendorOnPci(uint32_t pci_vendor, uint32_t pci_device, bool display);
+// The same for a record.
+const Vendor& VendorOnPci(const v1::Device& device);
+// Null if it is in no row.
+const Vendor::Product* FindProduct(const v1::Device& device);
+// For "0x10de". 0 if it is no id.
+uint32_t ParsePciId(std::string_view text);
 
 // From `kind`, else from `type`. What is newer than this release is `other`.
 v1::Kind KindOf(const v1::Device& device);

@@ -12,20 +12,22 @@
 #include "model/fields.h"
 #include "model/inventory.h"
 #include "model/printable.h"
+#include "probe/accelerators/backend.h"
 #include "probe/amd/backend.h"
 #include "probe/base/plausible.h"
 #include "probe/cpu/backend.h"
 #include "probe/nvidia/backend.h"
 #include "probe/other/backend.h"
 #include "probe/pci/bus.h"
+#include "probe/rdma/backend.h"
 
 namespace lsxpu {
 namespace {
 
 using google::protobuf::util::TimeUtil;
 
-constexpr std::array kBackends = {MakeCpuBackend, MakeNvidiaBackend, MakeAmdBackend,
-                                  MakeOtherBackend};
+constexpr std::array kBackends = {MakeCpuBackend,   MakeNvidiaBackend,      MakeAmdBackend,
+                                  MakeOtherBackend, MakeAcceleratorBackend, MakeRdmaBackend};
 
 SysDir OpenRoot(const ProbeOptions& options) {
   return options.sysroot ? SysDir::Sysroot(*options.sysroot) : SysDir::Live();
@@ -64,7 +66,8 @@ void NameDevices(v1::Host& host) {
     for (int twin = 1; !taken.insert(name).second; ++twin) name = base + "/" + std::to_string(twin);
     device.set_name(name);
     device.set_host(host.name());
-    if (host.has_kernel()) (*device.mutable_environment())["kernel"] = host.kernel();
+    if (host.has_kernel() && !IsPort(device))
+      (*device.mutable_environment())["kernel"] = host.kernel();
   }
 }
 

@@ -7,6 +7,7 @@
 
 #include "model/likeness.h"
 #include "query/condition.h"
+#include "query/named.h"
 
 namespace lsxpu {
 namespace {
@@ -14,8 +15,12 @@ namespace {
 constexpr double kUnbounded = std::numeric_limits<double>::infinity();
 
 Kinds KindsRangedOver(const Expression& requirement) {
-  if (requirement.form == Expression::Form::kCount)
-    return KindsSatisfying(requirement.children.front());
+  if (requirement.form == Expression::Form::kCount) {
+    Named named;
+    named.Add(requirement);
+    return KindsSatisfying(requirement.children.front()) &
+           (named.HasPorts() ? kAllKinds : kDeviceKinds);
+  }
   Kinds kinds = requirement.scope ? requirement.scope->kinds() : Kinds();
   for (const Expression& child : requirement.children) kinds |= KindsRangedOver(child);
   return kinds;
@@ -35,13 +40,19 @@ Needs NeedsOf(const Expression& requirement, std::span<const Expression> where) 
 }
 
 Census::Census(const Expression& leaf, const v1::Host& host, const Counting& counting)
-    : leaf_(leaf), blind_spot_(FindBlindSpot(host, NeedsOf(leaf, counting.where).kinds)) {
+    : leaf_(leaf) {
+  Named named;
+  named.Add(leaf);
+  for (const Expression& condition : counting.where) named.Add(condition);
+  const Kinds kinds = NeedsOf(leaf, counting.where).kinds;
+  blind_spot_ = FindBlindSpot(host, kinds);
   RequireClear(leaf, host);
   for (const Expression& condition : counting.where) RequireClear(condition, host);
   const bool any_state =
       counting.all || NamesState(leaf) || std::ranges::any_of(counting.where, NamesState);
   const bool with_broken = counting.with_broken && NamesHealth(leaf);
   for (const v1::Device& device : host.devices()) {
+    if (!kinds.Has(KindOf(device)) || !named.Admits(device, counting.all, any_state)) continue;
     Truth selected =
         leaf.scope ? leaf.scope->Matches(device) : Evaluate(leaf.children.front(), device);
     for (const Expression& condition : counting.where)

@@ -39,7 +39,7 @@ class Census {
 
   Census(const Expression& leaf, const v1::Host& host, const Counting& counting);
 
-  // Every device of the host.
+  // Every device that takes part.
   const std::vector<Entry>& entries() const { return entries_; }
   // The probe because of which there may be more.
   const v1::ProbeReport* blind_spot() const { return blind_spot_; }
@@ -61,7 +61,7 @@ class Census {
 
   const Expression& leaf_;
   std::vector<Entry> entries_;
-  const v1::ProbeReport* blind_spot_;
+  const v1::ProbeReport* blind_spot_ = nullptr;
 };
 
 // What must be probed for a requirement or a term.

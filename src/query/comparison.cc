@@ -39,6 +39,7 @@ std::array<std::string, 3> UnitAdvice(Unit unit) {
   if (unit == Info::BYTES) return {"a size", "GiB", "GB"};
   if (unit == Info::MHZ) return {"a clock", "MHz", "GHz"};
   if (unit == Info::KB_PER_SECOND) return {"a rate", "GB/s", "TB/s"};
+  if (unit == Info::GBIT_PER_SECOND) return {"a rate", "Gb/s", "Gbit/s"};
   return {};
 }
 
@@ -77,11 +78,11 @@ double ReadNumber(const std::string& literal, Comparison& comparison) {
     throw Error(subject + " is " + noun + ", so " + digits + " needs a unit", hint);
   }
   if (!symbol.empty()) {
-    comparison.scale = FindScale(symbol);
-    if (comparison.scale == nullptr || comparison.scale->unit != unit) {
+    comparison.scale = FindScale(symbol, unit);
+    if (comparison.scale == nullptr) {
       // "40G" and "512Mi" name the magnitude, and leave open how it is counted.
       const std::string prefix = Upper(symbol.substr(0, 1));
-      if (unit == Info::BYTES && FindScale(prefix + "iB") != nullptr) {
+      if (unit == Info::BYTES && FindScale(prefix + "iB", unit) != nullptr) {
         hint = "write " + digits + prefix + "iB or " + digits + prefix + "B";
       }
       throw Error(Quoted(symbol) + " is no unit of " + subject, hint);

@@ -18,11 +18,17 @@ std::vector<Expression> ParseWhere(const std::vector<std::string>& conditions) {
 }
 
 Selection::Selection(const std::vector<std::string>& selectors,
-                     const std::vector<std::string>& conditions, bool only_usable)
-    : only_usable_(only_usable), needs_{selectors.empty() ? kAllKinds : Kinds()} {
+                     const std::vector<std::string>& conditions, Reach reach)
+    : reach_(reach),
+      only_usable_(reach == Reach::kUsable),
+      needs_{selectors.empty() ? kAllKinds : Kinds()} {
   for (const std::string& text : selectors)
     needs_ |= selectors_.emplace_back(Selector::Parse(text)).needs();
-  for (Expression& condition : ParseWhere(conditions)) Narrow(std::move(condition));
+  for (const Selector& selector : selectors_) named_.Add(selector);
+  for (Expression& condition : ParseWhere(conditions)) {
+    named_.Add(condition);
+    Narrow(std::move(condition));
+  }
 }
 
 void Selection::Narrow(const std::string& condition) { Narrow(ParseCondition(condition)); }
@@ -50,9 +56,11 @@ Selected Selection::Apply(const v1::Host& host) const {
   for (const Selector& selector : selectors_) selector.RequireUnambiguous(host);
   for (const Expression& condition : conditions_) RequireClear(condition, host);
 
+  const bool all = reach_ != Reach::kUsable;
+  const Kinds kinds = needs().kinds;
   Selected selected = {.only_usable = only_usable_,
-                       .failed_probe = FindFailedProbe(host, needs_.kinds),
-                       .blind_spot = FindBlindSpot(host, needs_.kinds)};
+                       .failed_probe = FindFailedProbe(host, named_.Mattering(kinds, host, all)),
+                       .blind_spot = FindBlindSpot(host, kinds)};
   std::vector<bool> may_match(selectors_.size());
   for (const v1::Device& device : host.devices()) {
     const Truth available = only_usable_ ? IsUsable(device) : Truth::kTrue;
@@ -62,7 +70,7 @@ Selected Selection::Apply(const v1::Host& host) const {
       truth = Or(truth, matches);
       if (And(matches, available) != Truth::kFalse) may_match[i] = true;
     }
-    if (!needs_.kinds.Has(KindOf(device))) continue;
+    if (!kinds.Has(KindOf(device)) || !named_.Admits(device, all, !only_usable_)) continue;
     for (const Expression& condition : conditions_) {
       if (truth != Truth::kFalse) truth = And(truth, Evaluate(condition, device));
     }

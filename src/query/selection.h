@@ -6,6 +6,7 @@
 
 #include "model/inventory.h"
 #include "query/expression.h"
+#include "query/named.h"
 #include "query/task_view.h"
 
 namespace lsxpu {
@@ -37,16 +38,26 @@ std::vector<Expression> ParseWhere(const std::vector<std::string>& conditions);
 // Selectors, which form a union, narrowed by conditions.
 class Selection {
  public:
+  // What is taken without being named. Each is wider than the one before.
+  enum class Reach { kUsable, kEveryDevice, kPortsToo };
+  static Reach UsableUnless(bool all) { return all ? Reach::kEveryDevice : Reach::kUsable; }
+
   // Throws Error. No selector means all.
   Selection(const std::vector<std::string>& selectors, const std::vector<std::string>& conditions,
-            bool only_usable);
+            Reach reach);
 
+  // With what the command itself asks of a device, which names none.
   void Narrow(const std::string& condition);
   void Narrow(TaskView view);
   // Whatever --all and the conditions say.
   void RequireUsable() { only_usable_ = true; }
 
-  Needs needs() const { return needs_; }
+  Needs needs() const {
+    return {
+        needs_.kinds & (reach_ == Reach::kPortsToo || named_.HasPorts() ? kAllKinds : kDeviceKinds),
+        needs_.topics};
+  }
+  const Named& named() const { return named_; }
   std::vector<std::string> Warnings() const;
 
   Selected Apply(const v1::Host& host) const;
@@ -57,6 +68,8 @@ class Selection {
   std::vector<Selector> selectors_;
   std::vector<Expression> conditions_;
   std::optional<TaskView> view_;
+  Named named_;
+  Reach reach_;
   bool only_usable_;
   Needs needs_;
 };

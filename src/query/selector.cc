@@ -32,7 +32,7 @@ Truth MightHave(const v1::Device& device) { return And(IsUsable(device), Truth::
 const std::vector<std::string>& KindWords() {
   static const std::vector<std::string> kWords = [] {
     std::vector<std::string> words = KindNames(kAllKinds);
-    words.insert(words.begin() + 1, "gpu");
+    words.insert(words.begin() + 1, {"gpu", "accelerator"});
     return words;
   }();
   return kWords;
@@ -52,7 +52,7 @@ bool Selector::ReadKind(std::string_view text) {
   number_ = number.value_or(0);
   form_ = number ? Form::kOrdinal : Form::kKind;
   for (const Vendor& vendor : Vendors()) {
-    if (word == NameOf(vendor.kind)) kinds_ = {vendor.kind};
+    if (word == NameOf(vendor.kind) && (!number || vendor.numbered)) kinds_ = {vendor.kind};
     if (number && !word.empty() && word == vendor.index_word) {
       kinds_ = {vendor.kind};
       form_ = Form::kVendorIndex;
@@ -60,6 +60,12 @@ bool Selector::ReadKind(std::string_view text) {
   }
   // It means the type, of which the kind is only a part.
   if (word == "other") kinds_ = number ? Kinds() : KindsOfType(v1::DEVICE_TYPE_OTHER);
+  if (word == "accelerator" && !number) {
+    kinds_ = KindsWhere(
+                 [](const Vendor& vendor) { return vendor.category == v1::CATEGORY_ACCELERATOR; }) |
+             Kinds{v1::KIND_OTHER};
+    form_ = Form::kAccelerator;
+  }
   if (word == "gpu") {
     kinds_ = GpuKinds();
     form_ = number ? Form::kGpuIndex : Form::kGpu;
@@ -76,6 +82,20 @@ bool Selector::ReadAddress(std::string_view text) {
   kinds_ = kCardKinds;
   key_ = address->ToString();
   if (partition) partition_ = std::to_string(*partition);
+  return true;
+}
+
+// A card's name has a digit, as mlx5_0 and rdmap16s27 do, and a mistyped kind has none.
+bool Selector::ReadPort(std::string_view text) {
+  const auto parts = Split(text, ':');
+  const auto is_of_name = [](char c) { return IsLetter(c) || IsDigit(c) || c == '_' || c == '-'; };
+  if (parts.size() != 2 || !ParseInteger<uint32_t>(parts[1]) ||
+      !std::ranges::all_of(parts[0], is_of_name) || !std::ranges::any_of(parts[0], IsDigit) ||
+      !IsLetter(parts[0].front()))
+    return false;
+  form_ = Form::kPort;
+  kinds_ = kPortKind;
+  key_ = text;
   return true;
 }
 
@@ -101,7 +121,8 @@ std::optional<Selector> Selector::TryParse(std::string_view text) {
     selector.kinds_ = with_such_uuids;
     return selector;
   }
-  if (selector.ReadKind(lower) || selector.ReadAddress(lower)) return selector;
+  if (selector.ReadKind(lower) || selector.ReadAddress(lower) || selector.ReadPort(lower))
+    return selector;
   return std::nullopt;
 }
 
@@ -114,6 +135,8 @@ Selector Selector::Parse(std::string_view text) {
   if (const auto kind = Nearest(word, KindWords()); kind && *kind != Lower(word)) {
     hint = "did you mean " + *kind + Printable(text.substr(word.size())) + "?";
   }
+  if (std::ranges::count(KindWords(), Lower(word)) > 0 && !TryParse(std::string(word) + ":0"))
+    hint = "no runtime numbers these; `lsxpu list " + Lower(word) + "` gives their names";
   if (ParseInteger<uint32_t>(text)) hint = "did you mean gpu:" + std::string(text) + "?";
   if (TfName::Parse("/" + std::string(text)) && !text.empty()) {
     hint = "did you mean /" + std::string(text) + "?";
@@ -131,7 +154,8 @@ Needs Selector::needs() const {
 bool Selector::Covers(v1::Kind kind) const {
   // Not all of `other` are GPUs.
   return kinds_.Has(kind) &&
-         (form_ == Form::kKind || (form_ == Form::kGpu && kind != v1::KIND_OTHER));
+         (form_ == Form::kKind ||
+          ((form_ == Form::kGpu || form_ == Form::kAccelerator) && kind != v1::KIND_OTHER));
 }
 
 std::optional<std::string> Selector::Warning() const {
@@ -147,8 +171,13 @@ Truth Selector::Matches(const v1::Device& device) const {
       return Truth::kTrue;
     case Form::kGpu:
       return TruthOf(IsGpu(device));
+    case Form::kAccelerator:
+      return TruthOf(device.category() == v1::CATEGORY_ACCELERATOR);
+    case Form::kPort:
+      return TruthOf(Lower(device.name()) == key_);
     case Form::kOrdinal:
-      return device.has_ordinal() ? TruthOf(device.ordinal() == number_) : MightHave(device);
+      if (device.has_ordinal()) return TruthOf(device.ordinal() == number_);
+      return Read(field::kOrdinal, device).open() ? Truth::kUnknown : Truth::kFalse;
     case Form::kVendorIndex:
       return device.has_id() ? TruthOf(device.id() == number_) : MightHave(device);
     case Form::kUuid:
@@ -166,7 +195,8 @@ Truth Selector::Matches(const v1::Device& device) const {
                             ? filter_
                             : TfName{.type = "GPU", .id = static_cast<int32_t>(number_)};
   if (const auto name = FullTfName(device)) return TruthOf(wanted.IsCompatible(*name));
-  return wanted.IsCompatible({.type = "GPU"}) ? MightHave(device) : Truth::kFalse;
+  return VendorOf(device).in_tensorflow && wanted.IsCompatible({.type = "GPU"}) ? MightHave(device)
+                                                                                : Truth::kFalse;
 }
 
 void Selector::RequireUnambiguous(const v1::Host& host) const {

@@ -14,7 +14,7 @@
 
 namespace lsxpu {
 
-// Each kind, and gpu.
+// Each kind, gpu and accelerator.
 const std::vector<std::string>& KindWords();
 
 // Throws Error if `start` has matched several UUIDs.
@@ -35,8 +35,10 @@ class Selector {
   bool Covers(v1::Kind kind) const;
   // Whether it is the number, UUID or address of one device.
   bool NamesOne() const {
-    return form_ != Form::kKind && form_ != Form::kGpu && form_ != Form::kTfFilter;
+    return !IsBroad() && form_ != Form::kKind && form_ != Form::kAccelerator;
   }
+  // Whether it takes in devices without naming their kind.
+  bool IsBroad() const { return form_ == Form::kGpu || form_ == Form::kTfFilter; }
   std::optional<std::string> Warning() const;
 
   // Unknown where the device may have the name or number in question.
@@ -45,16 +47,28 @@ class Selector {
   void RequireUnambiguous(const v1::Host& host) const;
 
  private:
-  enum class Form { kKind, kGpu, kOrdinal, kGpuIndex, kVendorIndex, kUuid, kAddress, kTfFilter };
+  enum class Form {
+    kKind,
+    kGpu,
+    kAccelerator,
+    kPort,
+    kOrdinal,
+    kGpuIndex,
+    kVendorIndex,
+    kUuid,
+    kAddress,
+    kTfFilter
+  };
 
   bool ReadKind(std::string_view text);
   bool ReadAddress(std::string_view text);
+  bool ReadPort(std::string_view text);
 
   std::string text_;
   Form form_ = Form::kKind;
   Kinds kinds_;
   uint32_t number_ = 0;
-  // The lower-case UUID, or the canonical address.
+  // The lower-case UUID or port's name, or the canonical address.
   std::string key_;
   std::optional<std::string> partition_;
   TfName filter_;

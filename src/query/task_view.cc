@@ -4,6 +4,7 @@
 
 #include "model/error.h"
 #include "model/printable.h"
+#include "model/vendors.h"
 #include "query/tf_task.h"
 #include "tensorflow/core/protobuf/device_filters.pb.h"
 
@@ -57,7 +58,7 @@ TaskView TaskView::OfCluster(const tensorflow::ClusterDeviceFilters& cluster, co
 Truth TaskView::Sees(const v1::Device& device) const {
   if (filters_.empty()) return Truth::kTrue;
   const auto name = FullTfName(device);
-  if (!name) return Truth::kUnknown;
+  if (!name) return VendorOf(device).in_tensorflow ? Truth::kUnknown : Truth::kFalse;
   return TruthOf(name->IsOnTask(task_) || std::ranges::any_of(filters_, [&](const TfName& filter) {
                    return filter.IsCompatible(*name);
                  }));

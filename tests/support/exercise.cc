@@ -55,7 +55,7 @@ const v1::Host& SampleHost() {
 }
 
 void UseHost(v1::Host host) {
-  const Devices devices = Selection({}, {}, false).Apply(host).devices;
+  const Devices devices = Selection({}, {}, Selection::Reach::kPortsToo).Apply(host).devices;
   Doctor({}, {}).Examine(host);
   const v1::HostTopology topology = TopologyOf(host, devices);
   TopologyText(topology, {.width = 40});
@@ -83,8 +83,8 @@ std::vector<v1::Host> ReadHosts(std::string_view bytes, Format format) {
 }
 
 bool ExerciseExpression(std::string_view text) {
-  const bool condition =
-      Accepts([&] { Selection({}, {std::string(text)}, true).Apply(SampleHost()); });
+  const bool condition = Accepts(
+      [&] { Selection({}, {std::string(text)}, Selection::Reach::kUsable).Apply(SampleHost()); });
   const bool term = Accepts([&] { EvaluateTerm(ParseTerm(text), SampleHost(), {.all = false}); });
   const bool requirements = Accepts([&] {
     for (const Requirement& requirement : ParseRequirementsFile(text, "file"))

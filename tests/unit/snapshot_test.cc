@@ -15,6 +15,7 @@ v1::Snapshot RandomSnapshot(Random& random) {
   v1::Snapshot snapshot;
   v1::Host& host = *snapshot.add_hosts();
   random.Fill(host);
+  host.clear_ports();
   if (host.devices().empty()) host.add_devices();
   host.set_name("h" + host.name());
   host.set_format_version(kFormatVersion);

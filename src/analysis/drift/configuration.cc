@@ -55,22 +55,27 @@ v1::HostGroup::Difference DescribeDifference(Aspect aspect, unsigned total, cons
   difference.set_found(found);
   difference.set_majority(majority);
   const std::string contrast = found == majority ? found : found + ", not " + majority;
-  if (subject == Subject::kGpuCount) {
-    difference.set_field("count(gpu)");
-    difference.set_message(found + (found == "1" ? " GPU" : " GPUs") + ", not " + majority);
+  const bool ports = subject == Subject::kPortCount || subject == Subject::kPort;
+  const std::string noun = ports ? "port" : "GPU";
+  if (subject == Subject::kGpuCount || subject == Subject::kPortCount) {
+    difference.set_field(ports ? "count(rdma)" : "count(gpu)");
+    difference.set_message(found + " " + noun + (found == "1" ? "" : "s") + ", not " + majority);
   } else if (subject == Subject::kLink) {
     difference.set_field("links");
     difference.set_message(Counted(TotalOf(extra), "link") + " " + contrast);
   } else {
-    const std::string device = subject == Subject::kCpu ? "cpu." : "gpu.";
+    const std::string device = subject == Subject::kCpu ? "cpu." : ports ? "rdma." : "gpu.";
     difference.set_field((subject == Subject::kHost ? "host." : device) + std::string(field->name));
     const std::string how =
         DescribeListChange(missing.begin()->first.value, extra.begin()->first.value)
             .value_or(contrast);
     difference.set_message(
-        fmt::format("{}{} {}{}", subject == Subject::kCpu ? "cpu " : "",
+        fmt::format("{}{} {}{}",
+                    subject == Subject::kCpu ? "cpu "
+                    : ports                  ? "rdma "
+                                             : "",
                     ReplaceAll(field->name, "_version", ""), how,
-                    TotalOf(extra) < total ? ", on " + Counted(TotalOf(extra), "GPU") : ""));
+                    TotalOf(extra) < total ? ", on " + Counted(TotalOf(extra), noun) : ""));
   }
   return difference;
 }
@@ -86,7 +91,10 @@ void AddDevice(const v1::Device& device, Configuration& configuration) {
                       (fact.how == Known::kFailed && DriverWorks(device));
     if (field != &field::kState && !told) continue;
     if (field == &field::kModel && device.state() == v1::STATE_BROKEN) continue;
-    ++configuration[{IsCpu(device) ? Subject::kCpu : Subject::kGpu, field}][std::move(fact)];
+    ++configuration[{IsCpu(device)    ? Subject::kCpu
+                     : IsPort(device) ? Subject::kPort
+                                      : Subject::kGpu,
+                     field}][std::move(fact)];
   }
 }
 
@@ -101,6 +109,9 @@ Configuration ConfigurationOf(const v1::Host& host) {
   for (const v1::Device& device : host.devices()) AddDevice(device, configuration);
   ++configuration[{Subject::kGpuCount}]
                  [Fact::Of(std::to_string(std::ranges::count_if(host.devices(), IsGpu)))];
+  if (WasLookedFor(host, v1::KIND_RDMA))
+    ++configuration[{Subject::kPortCount}]
+                   [Fact::Of(std::to_string(std::ranges::count_if(host.devices(), IsPort)))];
   for (const v1::Link& link : host.links()) ++configuration[{Subject::kLink}][FactOf(link)];
   return configuration;
 }
@@ -120,6 +131,7 @@ std::string Summarise(const Configuration& configuration) {
   add(Subject::kCpu, field::kMemorySize, "{}");
   add(Subject::kGpu, field::kModel, "{1} x {0}");
   add(Subject::kGpu, field::kDriverVersion, "driver {}");
+  add(Subject::kPort, field::kRate, "{1} x {0}");
   return Join(parts, ", ");
 }
 

@@ -12,12 +12,12 @@ namespace lsxpu {
 
 // What is the same on like machines, without regard to which device has it.
 struct Aspect {
-  enum class Subject { kGpuCount, kHost, kCpu, kGpu, kLink };
+  enum class Subject { kGpuCount, kPortCount, kHost, kCpu, kGpu, kLink, kPort };
 
   auto operator<=>(const Aspect&) const = default;
 
   Subject subject;
-  // Null for the count and the links.
+  // Null for the counts and the links.
   const Field* field = nullptr;
 };
 

@@ -48,10 +48,14 @@ class Differ {
       return device.has_uuid() ? device.uuid() + " " + device.partition() : "";
     });
     Match(PlaceOf);
+    // One side may be of a release that did not know the kind.
+    std::erase_if(
+        new_, [&](const v1::Device* device) { return !WasLookedFor(before_, KindOf(*device)); });
     for (const v1::Device* device : gone_) {
-      const bool unseen = FindBlindSpot(after_, {KindOf(*device)}) != nullptr;
+      const bool unseen = FindBlindSpot(after_, {KindOf(*device)}) != nullptr ||
+                          !WasLookedFor(after_, KindOf(*device));
       Add(device, unseen ? v1::CHANGE_KIND_UNKNOWN : v1::CHANGE_KIND_REMOVED,
-          (unseen ? "not seen, but a probe failed: " : "gone: ") + Introduce(*device));
+          (unseen ? "not seen, but its probe gave no answer: " : "gone: ") + Introduce(*device));
     }
     for (const v1::Device* device : new_) {
       const bool unseen = FindBlindSpot(before_, {KindOf(*device)}) != nullptr;

@@ -28,6 +28,8 @@ v1::Severity SeverityInContext(const v1::Device& device, const v1::Host& host, v
       }))
     return v1::SEVERITY_INFO;
   switch (device.state_cause()) {
+    case v1::CAUSE_RDMA_PORT:
+      return device.port_state() == v1::PORT_STATE_DOWN ? usual : v1::SEVERITY_WARNING;
     case v1::CAUSE_OTHER_KERNEL_DRIVER:
       return device.kernel_driver().starts_with("vfio") && any_of_kind(DriverWorks)
                  ? v1::SEVERITY_WARNING
@@ -50,6 +52,8 @@ v1::Severity SeverityInContext(const v1::Device& device, const v1::Host& host, v
 v1::Finding JudgeState(const v1::Device& device, const v1::Host& host) {
   if (device.state() == v1::STATE_USABLE) return MakeFinding("usable", v1::SEVERITY_OK, "usable");
   Prescription prescription = PrescriptionFor(device.state_cause(), KindOf(device));
+  if (device.port_state() == v1::PORT_STATE_DOWN)
+    prescription.remedy = "If it is meant to be up, check its cable and the port of the switch.";
   if (prescription.cause == v1::CAUSE_RECOVERY_REQUIRED)
     prescription.remedy = RecoveryRemedy(device.recovery_action());
   const std::string id = NameOf(device.state_cause());
@@ -89,13 +93,20 @@ std::optional<v1::Finding> JudgeProbe(const v1::ProbeReport& probe, const v1::Ho
                      "Look in dmesg for driver errors; after an upgrade, reboot.");
 }
 
-void AddDeviceFindings(const v1::Host& host, const Devices& devices,
+// That nothing drives a device is a fault only if someone wants it.
+void SoftenUnlessNamed(const v1::Device& device, const Named& named, v1::Finding& state) {
+  const bool unwanted = IsBystander(device) || device.state() == v1::STATE_UNSUPPORTED;
+  if (unwanted && device.state() != v1::STATE_BROKEN && !named.Has(device))
+    state.set_severity(std::min(state.severity(), v1::SEVERITY_INFO));
+}
+
+void AddDeviceFindings(const v1::Host& host, const Devices& devices, const Named& named,
                        std::vector<v1::Finding>& findings) {
   CardHealth health(host);
   std::set<std::string_view> judged_cards;
   for (const v1::Device* device : devices) {
     const size_t first = findings.size();
-    findings.push_back(JudgeState(*device, host));
+    SoftenUnlessNamed(*device, named, findings.emplace_back(JudgeState(*device, host)));
     if (judged_cards.insert(CardOf(*device)).second)
       std::ranges::copy(health.Of(*device).findings, std::back_inserter(findings));
     for (size_t i = first; i < findings.size(); ++i) findings[i].set_device(device->name());
@@ -136,7 +147,7 @@ std::optional<Gap> DoubtAboutHealth(const v1::Device& device, const CardHealth::
 
 Doctor::Doctor(const std::vector<std::string>& selectors,
                const std::vector<std::string>& conditions)
-    : selection_(selectors, conditions, false),
+    : selection_(selectors, conditions, Selection::Reach::kPortsToo),
       narrowed_(!selectors.empty() || !conditions.empty()) {
   selection_.Narrow("not cpu");
 }
@@ -150,7 +161,7 @@ Needs Doctor::needs() const {
 std::vector<v1::Finding> Doctor::Examine(const v1::Host& host) const {
   const Selected selected = selection_.Apply(host);
   std::vector<v1::Finding> findings;
-  AddDeviceFindings(host, selected.devices, findings);
+  AddDeviceFindings(host, selected.devices, selection_.named(), findings);
   AddHostFindings(host, selection_.needs().kinds, findings);
   // A broken GPU has no ordinal, so `doctor cuda:0` must not pass for want of a patient.
   const Judgement judgement = Judge(selected, {.at_least_one = narrowed_});
@@ -161,7 +172,10 @@ std::vector<v1::Finding> Doctor::Examine(const v1::Host& host) const {
              (!selected.doubts.empty() || IsHealthy(findings) == Truth::kTrue)) {
     findings.push_back(MakeFinding("open_selection", v1::SEVERITY_UNKNOWN,
                                    "not known whether all were examined: " + judgement.reason));
-  } else if (selected.devices.empty() && IsHealthy(findings) == Truth::kTrue) {
+  } else if (!narrowed_ &&
+             std::ranges::all_of(selected.devices,
+                                 [](const v1::Device* device) { return IsPort(*device); }) &&
+             IsHealthy(findings) == Truth::kTrue) {
     findings.push_back(MakeFinding("no_gpu", v1::SEVERITY_OK, "no GPU to examine"));
   }
   for (v1::Finding& finding : findings) finding.set_host(host.name());
@@ -186,8 +200,9 @@ void DeriveHealthy(v1::Host& host) {
     if (IsCpu(device)) continue;
     ClearReading(field::kHealthy, device);
     const CardHealth::Result& health = cards.Of(device);
-    if (device.state() == v1::STATE_BROKEN ||
-        JudgeState(device, host).severity() == v1::SEVERITY_FAILURE ||
+    v1::Finding state = JudgeState(device, host);
+    SoftenUnlessNamed(device, {}, state);
+    if (device.state() == v1::STATE_BROKEN || state.severity() == v1::SEVERITY_FAILURE ||
         IsHealthy(health.findings) == Truth::kFalse) {
       device.set_healthy(false);
     } else if (const auto gap = DoubtAboutHealth(device, health, host)) {

@@ -32,7 +32,7 @@ struct HealthCheck {
   Fields fields;
   // Nothing if it has no opinion.
   std::optional<Opinion> (*judge)(const Patient&);
-  Kinds kinds = kCardKinds;
+  Kinds kinds = kAllKinds;
   // Off for a check of settings: passing it does not make a card healthy.
   bool shows_health = true;
 };

@@ -17,7 +17,7 @@ std::optional<Opinion> JudgePcie(const Patient& patient) {
   const std::string remedy = "Reseat the card, and check its riser and the slot's settings.";
   if (card.integrated() || !card.has_pcie_width() || !card.has_pcie_max_width())
     return std::nullopt;
-  const bool busy = card.utilization() >= kBusyPercent;
+  const bool busy = card.utilization() >= kBusyPercent || IsPort(card);
   const bool guest = card.virtualization() == v1::VIRTUALIZATION_PASSTHROUGH ||
                      card.virtualization() == v1::VIRTUALIZATION_VGPU;
   const auto wider = [&](const v1::Device* other) {
@@ -37,8 +37,9 @@ std::optional<Opinion> JudgePcie(const Patient& patient) {
   }
   if (busy && card.has_pcie_generation() && card.pcie_generation() < card.pcie_max_generation()) {
     return {{v1::SEVERITY_WARNING,
-             fmt::format("under load the link is Gen{}, where card and slot allow Gen{}",
-                         card.pcie_generation(), card.pcie_max_generation()),
+             fmt::format("{}the link is Gen{}, where card and slot allow Gen{}",
+                         IsPort(card) ? "" : "under load ", card.pcie_generation(),
+                         card.pcie_max_generation()),
              remedy}};
   }
   if (card.pcie_replays() > 0)
@@ -144,6 +145,26 @@ std::optional<Opinion> JudgeFabric(const Patient& patient) {
   return {{failed ? v1::SEVERITY_FAILURE : v1::SEVERITY_WARNING, message, remedy}};
 }
 
+// No file gives a port's top rate, so it is held to its like. A few faster ones may be of another
+// network.
+std::optional<Opinion> JudgePortRate(const Patient& patient) {
+  const v1::Device& port = patient.card;
+  if (!port.has_rate()) return std::nullopt;
+  int lead_of_faster = 0;
+  double fastest = port.rate();
+  for (const v1::Device* other : patient.like_cards) {
+    if (!other->has_rate() || other->link_layer() != port.link_layer() ||
+        other->board_id() != port.board_id())
+      continue;
+    lead_of_faster += other->rate() > port.rate() ? 1 : -1;
+    fastest = std::max(fastest, other->rate());
+  }
+  if (lead_of_faster < 0) return {{v1::SEVERITY_OK, fmt::format("{:g} Gb/s", port.rate())}};
+  return {{v1::SEVERITY_WARNING,
+           fmt::format("it runs at {:g} Gb/s, and its like at {:g}", port.rate(), fastest),
+           "Reseat or replace the cable, and check the port of the switch."}};
+}
+
 }  // namespace
 
 HealthChecks LinkChecks() {
@@ -158,6 +179,7 @@ HealthChecks LinkChecks() {
        {&kNvlinkErrors, &kNvlinkFailedRecoveries, &kNvlinkMinorErrors, &kNvlinkErrorRate,
         &kNvlinkSymbolErrorRate},
        JudgeNvLinkErrors},
+      {"rdma_port", {&kRate, &kLinkLayer, &kBoardId}, JudgePortRate},
       {"fabric",
        {&kFabricState, &kFabricHealth, &kFabricFaults, &kFabricClique, &kFabricCluster},
        JudgeFabric},

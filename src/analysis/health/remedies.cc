@@ -52,6 +52,8 @@ Prescription PrescriptionFor(v1::Cause cause, v1::Kind kind) {
       {v1::CAUSE_COMPUTE_PROHIBITED, "init", kFailure, ""},
       {v1::CAUSE_MIG_PARENT, "init", v1::SEVERITY_INFO, ""},
       {v1::CAUSE_MIG_NOT_ENUMERATED, "mask", v1::SEVERITY_INFO, ""},
+      {v1::CAUSE_RDMA_PORT, "link", v1::SEVERITY_INFO,
+       "Check that a subnet manager runs on the fabric, as sminfo shows."},
       {v1::CAUSE_MASKED, "mask", v1::SEVERITY_INFO,
        "Change or unset the variable to use this GPU."},
   });

@@ -140,13 +140,21 @@ std::string PropertiesText(const v1::Device& device, const Fields& fields, bool 
   return text;
 }
 
+std::string KindsText(const v1::FieldDescription& field) {
+  const List kinds(field.kinds().begin(), field.kinds().end());
+  List lacking = KindNames(kAllKinds);
+  std::erase_if(lacking,
+                [&](const std::string& kind) { return std::ranges::count(kinds, kind) > 0; });
+  if (lacking.size() >= kinds.size()) return Join(kinds, ",");
+  return lacking.empty() ? "all" : "not " + Join(lacking, ",");
+}
+
 std::string FieldsText(const v1::FieldList& fields, const TextStyle& style) {
   Table table({{"FIELD"}, {"TYPE"}, {"UNIT"}, {"KINDS"}, {"CLASS"}, {"MEANING"}});
   std::string stacked;
   for (const v1::FieldDescription& field : fields.fields()) {
     const std::string name = field.name() + (field.has_alias() ? " (" + field.alias() + ")" : "");
-    const bool all = field.kinds_size() == v1::Kind_MAX;
-    const std::string kinds = all ? "all" : Join({field.kinds().begin(), field.kinds().end()}, ",");
+    const std::string kinds = KindsText(field);
     std::string help = field.help();
     if (!field.values().empty())
       help += ": " + Join({field.values().begin(), field.values().end()}, ", ");

@@ -34,6 +34,8 @@ class DeviceTable {
 std::string PropertiesText(const v1::Device& device, const Fields& fields, bool with_host,
                            const TextStyle& style);
 
+// "cuda,rocm", "not cpu" or "all".
+std::string KindsText(const v1::FieldDescription& field);
 std::string FieldsText(const v1::FieldList& fields, const TextStyle& style);
 
 }  // namespace lsxpu

@@ -7,6 +7,7 @@
 
 #include "io/cards.h"
 #include "io/text/table.h"
+#include "model/fields.h"
 #include "model/inventory.h"
 #include "model/links.h"
 #include "model/strings.h"
@@ -95,6 +96,26 @@ std::string IslandsText(const Cards& cards, const TextStyle& style) {
   return text;
 }
 
+std::string PortsText(const v1::HostTopology& topology, const TextStyle& style) {
+  Table table({{"PORT"},
+               {"MODEL", false, 14, 1},
+               {"PCI", false, 0, 2},
+               {"NUMA", true},
+               {"LAYER"},
+               {"RATE", true},
+               {"STATE"}});
+  for (const auto& port : topology.ports()) {
+    table.Add({{port.name()},
+               {port.model()},
+               {port.pci_bus_id()},
+               {port.has_numa_node() ? std::to_string(port.numa_node()) : ""},
+               {NameOf(port.link_layer())},
+               {port.has_rate() ? FormatQuantity(port.rate(), v1::FieldInfo::GBIT_PER_SECOND) : ""},
+               {NameOf(port.port_state())}});
+  }
+  return table.size() > 0 ? table.Flush(style) : "";
+}
+
 std::string NodesText(const v1::HostTopology& topology, const TextStyle& style) {
   Table table({{"NODE", true}, {"MEMORY", true}, {"CPUS"}});
   for (const v1::NumaNode& node : topology.numa_nodes()) {
@@ -122,6 +143,7 @@ std::string TopologyText(const v1::HostTopology& topology, const TextStyle& styl
         style.Wrap(PadRight(kLinkCodes.at(index).first, 6), 6, kLinkCodes.at(index).second, 6);
   }
   blocks.push_back(IslandsText(cards, style));
+  blocks.push_back(PortsText(topology, style));
   blocks.push_back(NodesText(topology, style));
   std::erase(blocks, "");
   return blocks.empty() ? "no GPU and no NUMA node is known\n" : Join(blocks, "\n");

@@ -51,7 +51,7 @@ std::string SetOf(std::string_view set, const pb::EnumDescriptor& type, const Nu
 }
 
 std::string KindsOf(const pb::RepeatedField<int>& only, const pb::RepeatedField<int>& except) {
-  return only.empty() ? "kAllKinds - " + SetOf("Kinds", *v1::Kind_descriptor(), except)
+  return only.empty() ? "(kDeviceKinds - " + SetOf("Kinds", *v1::Kind_descriptor(), except) + ")"
                       : SetOf("Kinds", *v1::Kind_descriptor(), only);
 }
 
@@ -200,7 +200,8 @@ class Generator {
         Literal(info.heading().empty() ? heading : info.heading()), Literal(info.absent_note()),
         ValuesOf(field, info), access.type, field.type() != FieldDescriptor::TYPE_DOUBLE,
         v1::FieldInfo::Unit_Name(info.unit()), v1::FieldInfo::Class_Name(info.class_()),
-        KindsOf(key != nullptr ? key->only() : info.only(), info.except()),
+        KindsOf(key != nullptr ? key->only() : info.only(), info.except()) +
+            (info.ports() ? " | kPortKind" : ""),
         v1::Topic_Name(info.topic()), SetOf("Topics", *v1::Topic_descriptor(), topics),
         info.scope() == v1::FieldInfo::CARD,
         info.known_with().empty() ? "nullptr" : "&" + ConstantName(info.known_with()),

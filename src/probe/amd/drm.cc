@@ -22,17 +22,15 @@ Answer<uint64_t> ReadPool(const SysDir& card, const std::string& name) {
 
 // In libdrm's list the revision tells the products of one chip apart.
 std::optional<std::string> NameInLists(const SysDir& card, const v1::Device& device) {
-  std::string_view id = device.pci_device_id();
-  ConsumePrefix(id, "0x");
-  const auto product = ParseInteger<uint32_t>(id, 16);
-  if (!product) return std::nullopt;
+  const uint32_t product = ParsePciId(device.pci_device_id());
+  if (product == 0) return std::nullopt;
   if (const auto revision = ReadPciHex(card, "revision", 2)) {
     const std::string list = SysDir::Live().Text("usr/share/libdrm/amdgpu.ids").ValueOr("");
-    const std::string key = fmt::format("\n{:04X},\t{:02X},\t", *product, *revision);
+    const std::string key = fmt::format("\n{:04X},\t{:02X},\t", product, *revision);
     if (const size_t at = list.find(key); at != std::string::npos)
       return CleanName(Split(std::string_view(list).substr(at + key.size(), 256), '\n').front());
   }
-  return PciProductName(VendorOf(v1::KIND_ROCM).pci_vendor, *product);
+  return PciProductName(VendorOf(v1::KIND_ROCM).pci_vendor, product);
 }
 
 void ReadAmdModel(const SysDir& card, v1::Device& device) {

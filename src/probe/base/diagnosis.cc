@@ -4,6 +4,8 @@
 #include <grp.h>
 #include <sys/stat.h>
 
+#include <algorithm>
+
 #include "model/inventory.h"
 #include "model/printable.h"
 #include "probe/base/pool.h"
@@ -23,22 +25,25 @@ internal::NodeAccess CheckNode(const std::string& path) {
   return node;
 }
 
-std::optional<Diagnosis> DiagnoseNode(const Findings& findings, const std::string& path) {
-  for (const internal::NodeAccess& node : findings.nodes()) {
-    if (node.path() != path || node.error() == 0) continue;
-    if (node.error() == ENOENT) {
-      return Diagnosis{v1::STATE_DENIED, v1::CAUSE_NODE_MISSING, path + " does not exist"};
-    }
-    // File modes give EACCES, and the device cgroup EPERM.
-    if (node.error() == EPERM) {
-      return Diagnosis{v1::STATE_DENIED, v1::CAUSE_CGROUP_DENIED,
-                       "the device cgroup forbids " + path};
-    }
-    const std::string why =
-        node.group().empty() ? ErrnoText(node.error()) : "it belongs to the group " + node.group();
-    return Diagnosis{v1::STATE_DENIED, v1::CAUSE_NODE_DENIED, "may not open " + path + ": " + why};
+std::optional<Diagnosis> DiagnoseNode(const internal::NodeAccess& node) {
+  const std::string& path = node.path();
+  if (node.error() == 0) return std::nullopt;
+  if (node.error() == ENOENT) {
+    return Diagnosis{v1::STATE_DENIED, v1::CAUSE_NODE_MISSING, path + " does not exist"};
   }
-  return std::nullopt;
+  // File modes give EACCES, and the device cgroup EPERM.
+  if (node.error() == EPERM) {
+    return Diagnosis{v1::STATE_DENIED, v1::CAUSE_CGROUP_DENIED,
+                     "the device cgroup forbids " + path};
+  }
+  const std::string why =
+      node.group().empty() ? ErrnoText(node.error()) : "it belongs to the group " + node.group();
+  return Diagnosis{v1::STATE_DENIED, v1::CAUSE_NODE_DENIED, "may not open " + path + ": " + why};
+}
+
+std::optional<Diagnosis> DiagnoseNode(const Findings& findings, const std::string& path) {
+  const auto node = std::ranges::find(findings.nodes(), path, &internal::NodeAccess::path);
+  return node == findings.nodes().end() ? std::nullopt : DiagnoseNode(*node);
 }
 
 Diagnosis DiagnoseFailedProbe(const std::string& name, const Findings& findings) {

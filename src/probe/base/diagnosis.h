@@ -17,6 +17,8 @@ struct Diagnosis {
 // Asks without opening the node, which would start the GPU.
 internal::NodeAccess CheckNode(const std::string& path);
 
+// Nothing if the node may be opened.
+std::optional<Diagnosis> DiagnoseNode(const internal::NodeAccess& node);
 // Nothing if the node may be opened, or if `findings` did not check it.
 std::optional<Diagnosis> DiagnoseNode(const Findings& findings, const std::string& path);
 

@@ -17,9 +17,9 @@ DriverLibrary::DriverLibrary(void* handle, int missing_function)
   path_ = Printable(std::filesystem::canonical(loaded->l_name, ignored).string());
 }
 
-std::optional<DriverLibrary> DriverLibrary::Load(const std::string& soname,
-                                                 const std::optional<std::string>& directory,
-                                                 int missing_function, Reporter& reporter) {
+Answer<DriverLibrary> DriverLibrary::Load(const std::string& soname,
+                                          const std::optional<std::string>& directory,
+                                          int missing_function) {
   // The loader's choice comes first, since that is the one that programs get.
   const std::vector<std::string> candidates =
       directory ? std::vector{*directory + "/" + soname}
@@ -30,8 +30,7 @@ std::optional<DriverLibrary> DriverLibrary::Load(const std::string& soname,
     if (handle != nullptr) return DriverLibrary(handle, missing_function);
     if (!complaint) complaint = dlerror();
   }
-  reporter.Conclude(v1::OUTCOME_UNAVAILABLE, complaint.value_or(""));
-  return std::nullopt;
+  return Gap{.reason = complaint.value_or("")};
 }
 
 }  // namespace lsxpu

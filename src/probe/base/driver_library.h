@@ -6,7 +6,7 @@
 #include <string>
 #include <type_traits>
 
-#include "probe/base/reporter.h"
+#include "probe/base/answer.h"
 #include "probe/base/symbol.h"
 
 namespace lsxpu {
@@ -14,11 +14,11 @@ namespace lsxpu {
 // A driver's library. It stays loaded until the probe's process ends.
 class DriverLibrary {
  public:
-  // Looks in `directory` alone if one is given. Tells the reporter if there is none. A call of a
+  // Looks in `directory` alone if one is given. A gap says why there is none. A call of a
   // function that the library lacks returns `missing_function`.
-  static std::optional<DriverLibrary> Load(const std::string& soname,
-                                           const std::optional<std::string>& directory,
-                                           int missing_function, Reporter& reporter);
+  static Answer<DriverLibrary> Load(const std::string& soname,
+                                    const std::optional<std::string>& directory,
+                                    int missing_function);
 
   // The real name, which ends in the library's version.
   const std::string& path() const { return path_; }

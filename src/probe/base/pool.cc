@@ -132,6 +132,9 @@ Findings Probe::Wait(Role role, v1::Host& host) {
   for (int type = 1; type <= v1::DeviceType_MAX; ++type) {
     if (kinds_.Meets(KindsOfType(type))) report.add_kinds(static_cast<v1::DeviceType>(type));
   }
+  for (const Vendor& vendor : Vendors()) {
+    if (kinds_.Has(vendor.kind)) report.add_speaks_of(vendor.kind);
+  }
   const bool cut_off_late = findings_.listed_all() && findings_.outcome() != v1::OUTCOME_OK;
   if (role == Role::kLists && !cut_off_late) report.set_lists_devices(true);
   return std::move(findings_);

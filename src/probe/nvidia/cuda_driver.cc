@@ -85,8 +85,11 @@ void ProbeCuda(const SysDir& root, const std::optional<std::string>& driver_dir,
                Reporter& reporter) {
   // Nothing will be compiled, so cuInit need not load the JIT libraries.
   setenv("CUDA_FORCE_PRELOAD_LIBRARIES", "0", 1);
-  const auto library = DriverLibrary::Load("libcuda.so.1", driver_dir, cuda::kNotFound, reporter);
-  if (!library) return;
+  const auto library = DriverLibrary::Load("libcuda.so.1", driver_dir, cuda::kNotFound);
+  if (!library) {
+    reporter.Conclude(v1::OUTCOME_UNAVAILABLE, library.gap().reason);
+    return;
+  }
   Record(*reporter.findings().mutable_common(), field::kEnvironmentCudaDriver,
          AskCuda<int>(*library, cuda::kGetVersion).IfPositive().Map(FormatCudaVersion));
   int count = 0;

@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 
 #include <atomic>
-#include <future>
 #include <mutex>
 
 #include "probe/base/driver_library.h"
+#include "probe/base/side_by_side.h"
 #include "probe/nvidia/nvml_card.h"
 #include "probe/nvidia/nvml_health.h"
 #include "probe/nvidia/nvml_link_errors.h"
@@ -50,12 +50,7 @@ class CardReader {
     }
     reporter_.findings().set_listed_all(cards_.empty());
     reporter_.Publish();
-    std::vector<std::future<void>> readers;
-    // Where the process may start no thread, a card is read when it is awaited.
-    for (Card& card : cards_)
-      readers.push_back(
-          std::async(std::launch::async | std::launch::deferred, [&] { Read(card); }));
-    for (auto& reader : readers) reader.get();
+    ReadSideBySide(cards_, [&](Card& card) { Read(card); });
   }
 
  private:
@@ -151,8 +146,11 @@ class CardReader {
 
 void ProbeNvml(const std::optional<std::string>& driver_dir, Needs needs, Reporter& reporter) {
   const auto library =
-      DriverLibrary::Load("libnvidia-ml.so.1", driver_dir, nvml::kFunctionNotFound, reporter);
-  if (!library) return;
+      DriverLibrary::Load("libnvidia-ml.so.1", driver_dir, nvml::kFunctionNotFound);
+  if (!library) {
+    reporter.Conclude(v1::OUTCOME_UNAVAILABLE, library.gap().reason);
+    return;
+  }
 
   unsigned count = 0;
   int error = library->Call(nvml::kInit);

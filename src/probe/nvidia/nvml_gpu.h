@@ -6,6 +6,7 @@
 
 #include "probe/base/answer.h"
 #include "probe/base/driver_library.h"
+#include "probe/base/reporter.h"
 #include "probe/nvidia/nvml_abi.h"
 
 namespace lsxpu {

@@ -12,7 +12,7 @@ class OtherBackend : public Backend {
   void Merge(const PciCards& cards, v1::Host& host) override {
     for (const v1::Device& card : cards) {
       SetState(*host.add_devices() = card, v1::STATE_UNSUPPORTED, v1::CAUSE_NO_RUNTIME,
-               "neither CUDA nor ROCm drives it");
+               "no runtime that lsxpu knows drives it");
     }
   }
 };

@@ -64,7 +64,7 @@ void FindNearestRdma(const Sighting& location, const Findings& pcie, v1::Device&
 
 void AddNearestRdma(const Findings& pci, const Findings& pcie, v1::Host& host) {
   for (v1::Device& device : *host.mutable_devices()) {
-    if (IsCpu(device)) continue;
+    if (IsCpu(device) || IsPort(device)) continue;
     device.MergeFrom(pcie.common());
     FindNearestRdma(LocationOf(device, pci), pcie, device);
   }

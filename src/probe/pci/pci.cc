@@ -14,7 +14,6 @@ namespace lsxpu {
 namespace {
 
 constexpr const char* kPciDevices = "sys/bus/pci/devices";
-constexpr uint16_t kIntelVendor = 0x8086;
 
 // `uevent` repeats the other files, and some captures have only it.
 Answer<uint32_t> UeventHex(const SysDir& dir, std::string_view key, size_t part, size_t digits) {
@@ -77,11 +76,27 @@ bool IsAcceleratorClass(uint32_t pci_class, const SysDir& dir) {
   return pci_class >> 8U == 0x12 || (vague && dir.Exists("accel"));
 }
 
+// Accelerators claim all sorts of classes, though never that of storage, network, multimedia, a
+// bridge or a serial bus.
+bool MayBeProduct(uint32_t pci_class) {
+  return std::ranges::count(std::array{0x01U, 0x02U, 0x04U, 0x06U, 0x0cU}, pci_class >> 8U) == 0;
+}
+
+Answer<uint32_t> ReadPciProduct(const SysDir& dir) {
+  return ReadPciHex(dir, "device", 4).OrElse([&] { return UeventHex(dir, "PCI_ID", 1, 4); });
+}
+
 std::optional<std::string> BoundDriver(const SysDir& dir) {
   if (auto name = dir.LinkName("driver")) return name;
   const std::string uevent = dir.Text("uevent").ValueOr("");
   const auto name = FindValue(uevent, "DRIVER", '=');
   return name ? std::optional(CleanName(*name)) : std::nullopt;
+}
+
+// pci.ids has "Advanced Micro Devices, Inc. [AMD]".
+std::optional<std::string> ShortMakerName(uint32_t vendor) {
+  if (vendor == 0x8086) return "Intel";
+  return vendor == 0x1022 ? std::optional<std::string>("AMD") : std::nullopt;
 }
 
 void DescribeCard(const SysDir& dir, uint32_t vendor, const Answer<uint32_t>& product,
@@ -98,17 +113,16 @@ void DescribeCard(const SysDir& dir, uint32_t vendor, const Answer<uint32_t>& pr
              })
              .IfPositive()
              .Map([](uint32_t ids) { return fmt::format("{:#010x}", ids); }));
-  if (vendor == kIntelVendor) device.set_vendor("Intel");
+  if (const auto maker = ShortMakerName(vendor); maker && !device.has_vendor())
+    device.set_vendor(*maker);
   if (!device.has_vendor()) device.set_vendor(PciVendorName(vendor).value_or(device.vendor_id()));
-  if (const auto name = product ? PciProductName(vendor, *product) : std::nullopt) {
+  const Vendor::Product* row = FindProduct(device);
+  const auto listed = product && row == nullptr ? PciProductName(vendor, *product) : std::nullopt;
+  if (const auto name = row != nullptr ? std::optional(std::string(row->name)) : listed) {
     device.set_model(*name);
     device.set_model_source(v1::MODEL_SOURCE_PCI);
   }
   if (const auto driver = BoundDriver(dir)) device.set_kernel_driver(*driver);
-  // Intel reserves this address for the GPU inside the processor.
-  if (vendor == kIntelVendor && device.category() == v1::CATEGORY_GPU) {
-    device.set_integrated(device.pci_bus_id() == "0000:00:02.0");
-  }
 }
 
 }  // namespace
@@ -143,6 +157,14 @@ void ReadPciLocation(const SysDir& device, Sighting& sighting) {
   }
 }
 
+void DescribePciFunction(const SysDir& dir, Sighting& sighting) {
+  const auto real = PciAddress::Parse(Split(dir.Resolve(".").value_or(""), '/').back());
+  if (real) sighting.mutable_device()->set_pci_bus_id(real->ToString());
+  if (const auto vendor = ReadPciHex(dir, "vendor", 4))
+    DescribeCard(dir, *vendor, ReadPciProduct(dir), *sighting.mutable_device());
+  ReadPciLocation(dir, sighting);
+}
+
 bool IsAsleep(const SysDir& device) {
   return device.Dir("power").Line("runtime_status") == "suspended";
 }
@@ -164,25 +186,31 @@ void ProbePci(const SysDir& root, Reporter& reporter) {
     if (!address || address->ToString() != entry.name) continue;
     const SysDir dir = devices.Dir(entry.name);
     const auto pci_class = ReadPciClass(dir);
-    if (pci_class && !IsDisplayClass(*pci_class) && !IsAcceleratorClass(*pci_class, dir)) continue;
+    const bool card =
+        !pci_class || IsDisplayClass(*pci_class) || IsAcceleratorClass(*pci_class, dir);
+    if (!card && !MayBeProduct(*pci_class)) continue;
     // On its host, an SR-IOV function is part of a card that is listed itself.
     if (dir.LinkName("physfn")) continue;
     const auto vendor = ReadPciVendor(root, dir, entry.name);
-    const auto product =
-        ReadPciHex(dir, "device", 4).OrElse([&] { return UeventHex(dir, "PCI_ID", 1, 4); });
-    if (!pci_class || !vendor) {
+    const auto product = ReadPciProduct(dir);
+    if (!pci_class || (card ? !vendor : vendor.failed() || product.failed())) {
       reporter.Conclude(v1::OUTCOME_FAILED,
                         "cannot tell what kind of device " + entry.name + " is");
       continue;
     }
-    if (IsDisplayClass(*pci_class) && IsConsoleDisplay(*vendor, product)) continue;
+    const Vendor& row =
+        VendorOnPci(vendor.ValueOr(0), product.ValueOr(0), IsDisplayClass(*pci_class));
+    if (card ? IsDisplayClass(*pci_class) && IsConsoleDisplay(*vendor, product)
+             : row.products.empty())
+      continue;
 
     Sighting& sighting = *reporter.findings().add_sightings();
-    v1::Device& device = *sighting.mutable_device() = NewDevice(VendorOnPci(*vendor));
+    v1::Device& device = *sighting.mutable_device() = NewDevice(row);
     device.set_pci_bus_id(entry.name);
-    // A vendor's GPUs may be of the accelerator class too.
-    if (!IsDisplayClass(*pci_class) && device.type() == v1::DEVICE_TYPE_OTHER) {
+    if (!IsDisplayClass(*pci_class) && row.kind == v1::KIND_OTHER) {
       device.set_category(v1::CATEGORY_ACCELERATOR);
+      // The kernel's subsystem for NPUs vouches for one that is newer than our table.
+      if (dir.Exists("accel")) device.set_kind(v1::KIND_NPU);
     }
     DescribeCard(dir, *vendor, product, device);
     ReadPciLocation(dir, sighting);

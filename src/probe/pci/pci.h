@@ -28,4 +28,7 @@ inline Gap AsleepGap() { return {Known::kNotRead, "the card is asleep, and is no
 // It answers with all ones, or did not wake from its sleep.
 bool IsOffTheBus(const SysDir& device);
 
+// Address, ids, driver and location, for a function that is found by another way than the bus.
+void DescribePciFunction(const SysDir& dir, Sighting& sighting);
+
 }  // namespace lsxpu

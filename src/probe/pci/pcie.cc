@@ -45,15 +45,18 @@ void KeepRealPorts(std::vector<SysDir>& ports) {
     return ReadGeneration(port, "max_link_speed").ValueOr(0);
   };
   std::erase_if(ports, IsEmulated);
+  std::erase_if(ports, [&](const SysDir& port) {
+    return generation(port) == 1 && ReadWidth(port, "max_link_width") == 1U;
+  });
   if (std::ranges::any_of(ports, [&](const SysDir& port) { return generation(port) > 1; }))
     std::erase_if(ports, [&](const SysDir& port) { return generation(port) == 1; });
 }
 
-// A card's own link may end at a switch on the card, so only the narrowest link on the way to the
-// root port says what the card gets.
-void ReadLink(const SysDir& root, const Sighting& card, v1::Device& device) {
+}  // namespace
+
+void ReadPcieLink(SysDir function, const Sighting& card, v1::Device& device) {
   std::vector<SysDir> ports;
-  ports.push_back(PciDir(root, card.device().pci_bus_id()));
+  ports.push_back(std::move(function));
   const bool asleep = IsAsleep(ports.front());
   for (int i = card.pci_path_size() - 1; i >= 0 && PciAddress::Parse(card.pci_path(i)); --i) {
     ports.push_back(ports.back().Dir(".."));
@@ -74,8 +77,6 @@ void ReadLink(const SysDir& root, const Sighting& card, v1::Device& device) {
   Record(device, field::kPcieMaxWidth, narrowest(ReadWidth, "max_link_width"));
 }
 
-}  // namespace
-
 void ProbePcie(const SysDir& root, const Findings& pci, Reporter& reporter) {
   const SysDir rdma = root.Dir("sys/class/infiniband");
   const auto entries = rdma.Entries();
@@ -91,7 +92,7 @@ void ProbePcie(const SysDir& root, const Findings& pci, Reporter& reporter) {
     reporter.Publish();
     v1::Device& device = *reporter.findings().add_sightings()->mutable_device();
     device.set_pci_bus_id(card.device().pci_bus_id());
-    ReadLink(root, card, device);
+    ReadPcieLink(PciDir(root, card.device().pci_bus_id()), card, device);
   }
 }
 

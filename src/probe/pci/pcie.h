@@ -10,4 +10,8 @@ namespace lsxpu {
 // `common` tells if the RDMA cards could not be listed.
 void ProbePcie(const SysDir& root, const Findings& pci, Reporter& reporter);
 
+// A card's own link may end at a switch on the card, so only the narrowest link on the way to the
+// root port says what the card gets. `card` gives that way.
+void ReadPcieLink(SysDir function, const Sighting& card, v1::Device& device);
+
 }  // namespace lsxpu

@@ -1,0 +1,56 @@
+#include "probe/rdma/backend.h"
+
+#include "model/fields.h"
+#include "model/inventory.h"
+#include "model/reading.h"
+#include "probe/base/diagnosis.h"
+#include "probe/rdma/ports.h"
+
+namespace lsxpu {
+namespace {
+
+std::optional<Diagnosis> DiagnosePort(const Sighting& seen, const Findings& findings) {
+  const v1::Device& port = seen.device();
+  if (!seen.complete()) return DiagnoseFailedProbe("rdma", findings);
+  if (!port.has_port_state())
+    return Diagnosis{v1::STATE_UNKNOWN, v1::CAUSE_PROBE_FAILED,
+                     DescribeGap(field::kPortState, port)};
+  if (port.port_state() == v1::PORT_STATE_ACTIVE) return std::nullopt;
+  return Diagnosis{v1::STATE_DOWN, v1::CAUSE_RDMA_PORT,
+                   port.port_state() == v1::PORT_STATE_DOWN ? "it has no link"
+                                                            : "it waits for a subnet manager"};
+}
+
+class RdmaBackend : public Backend {
+ public:
+  explicit RdmaBackend(const Site& site) : site_(site), probe_(site.pool.Add("rdma", kPortKind)) {}
+
+  Kinds kinds() const override { return kPortKind; }
+
+  void StartEarly() override {
+    if (site_.root.MayExist(kRdmaCards))
+      probe_.Start(
+          [&](const SysDir& root, Reporter& reporter) { ProbePorts(root, site_.needs, reporter); });
+  }
+
+  void Merge(const PciCards& /*cards*/, v1::Host& host) override {
+    const Findings findings = probe_.Wait(Probe::Role::kLists, host);
+    for (const Sighting& seen : findings.sightings()) {
+      v1::Device& port = *host.add_devices() = seen.device();
+      port.set_state(v1::STATE_USABLE);
+      if (const auto diagnosis = DiagnosePort(seen, findings)) Apply(*diagnosis, port);
+    }
+  }
+
+ private:
+  const Site& site_;
+  Probe& probe_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> MakeRdmaBackend(const Site& site) {
+  return std::make_unique<RdmaBackend>(site);
+}
+
+}  // namespace lsxpu

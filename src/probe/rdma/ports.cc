@@ -1,0 +1,116 @@
+#include "probe/rdma/ports.h"
+
+#include <fmt/format.h>
+
+#include <charconv>
+#include <map>
+
+#include "model/fields.h"
+#include "model/inventory.h"
+#include "model/printable.h"
+#include "model/version.h"
+#include "probe/base/side_by_side.h"
+#include "probe/pci/pci.h"
+#include "probe/pci/pcie.h"
+
+namespace lsxpu {
+namespace {
+
+struct RdmaCard {
+  SysDir dir;
+  std::map<unsigned, Sighting> ports;
+};
+
+// "4: ACTIVE". A port whose state is 5 is active too, and only defers an error.
+std::optional<v1::PortState> ParsePortState(std::string_view text) {
+  constexpr std::array kStates = {v1::PORT_STATE_DOWN,   v1::PORT_STATE_DOWN,
+                                  v1::PORT_STATE_INIT,   v1::PORT_STATE_ARMED,
+                                  v1::PORT_STATE_ACTIVE, v1::PORT_STATE_ACTIVE};
+  const auto number = ParseInteger<size_t>(Split(text, ':').front());
+  return number && *number < kStates.size() ? std::optional(kStates.at(*number)) : std::nullopt;
+}
+
+// "2.5 Gb/sec (1X SDR)".
+std::optional<double> ParseRate(std::string_view text) {
+  double rate = 0;
+  const char* stop = std::from_chars(text.data(), text.data() + text.size(), rate).ptr;
+  return text.substr(static_cast<size_t>(stop - text.data())).starts_with(" Gb/sec") && rate >= 0 &&
+                 rate < 1e6
+             ? std::optional(rate)
+             : std::nullopt;
+}
+
+Answer<v1::LinkLayer> LinkLayerOf(const std::string& word) {
+  if (word == "InfiniBand") return v1::LINK_LAYER_INFINIBAND;
+  return word == "Ethernet" ? Answer(v1::LINK_LAYER_ETHERNET) : Gap();
+}
+
+Sighting DescribeRdmaCard(const SysDir& card, Needs needs) {
+  Sighting sighting;
+  v1::Device& device = *sighting.mutable_device();
+  DescribePciFunction(card.Dir("device"), sighting);
+  if (needs.Has(v1::TOPIC_LOCATION)) ReadPcieLink(card.Dir("device"), sighting, device);
+  if (const auto type = card.Line("hca_type"); type && !device.has_model()) {
+    device.set_model(*type);
+    device.set_model_source(v1::MODEL_SOURCE_DRIVER);
+  }
+  Record(device, field::kBoardId, card.Line("board_id"));
+  Record(device, field::kFirmwareVersion, card.Line("fw_ver").If(Version::ParseStart));
+  return sighting;
+}
+
+void ReadPort(const SysDir& port, Needs needs, v1::Device& device) {
+  const auto state = port.Parsed("state", ParsePortState);
+  Record(device, field::kPortState, state);
+  Record(device, field::kLinkLayer, port.Line("link_layer").Then(LinkLayerOf));
+  // A port that is down gives a made-up rate.
+  Record(
+      device, field::kRate,
+      state.If([](v1::PortState given) { return given != v1::PORT_STATE_DOWN; })
+          .Then([&](v1::PortState /*up*/) { return port.Parsed("rate", ParseRate).IfPositive(); }));
+  for (const Field* field : field::All()) {
+    if (field->topic != v1::TOPIC_COUNTERS || !needs.Has(v1::TOPIC_COUNTERS)) continue;
+    // A port that its firmware owns refuses, and one without an agent says "N/A (no PMA)".
+    const auto count = port.Dir("counters").Number(std::string(field->name));
+    Record(device, *field, count ? count : Gap());
+  }
+}
+
+}  // namespace
+
+void ProbePorts(const SysDir& root, Needs needs, Reporter& reporter) {
+  const SysDir all = root.Dir(kRdmaCards);
+  std::vector<RdmaCard> cards;
+  uint32_t count = 0;
+  for (const SysDir::Entry& entry : all.Entries().Required()) {
+    RdmaCard card = {all.Dir(entry.name)};
+    // A virtual function repeats the port of its parent.
+    if (card.dir.Dir("device").Dir("physfn").Exists("infiniband")) continue;
+    for (const unsigned number : card.dir.Dir("ports").Numbered().Required()) {
+      Sighting& port = card.ports[number];
+      port.set_number(count++);
+      *port.mutable_device() = NewDevice(VendorOf(v1::KIND_RDMA));
+      port.mutable_device()->set_name(fmt::format("{}:{}", CleanName(entry.name), number));
+    }
+    cards.push_back(std::move(card));
+  }
+  if (count > kMaxDevices / 2)
+    throw std::runtime_error(
+        fmt::format("there are {} ports, and a host may have {}", count, kMaxDevices / 2));
+  for (const RdmaCard& card : cards) {
+    for (const auto& [number, port] : card.ports) *reporter.findings().add_sightings() = port;
+  }
+  reporter.findings().set_listed_all(true);
+  reporter.Publish();
+  ReadSideBySide(cards, [&](RdmaCard& card) {
+    const Sighting common = DescribeRdmaCard(card.dir, needs);
+    for (auto& [number, port] : card.ports) {
+      port.MergeFrom(common);
+      ReadPort(card.dir.Dir("ports").Dir(std::to_string(number)), needs, *port.mutable_device());
+      port.set_complete(true);
+      reporter.Send(port);
+    }
+  });
+}
+
+}  // namespace lsxpu
