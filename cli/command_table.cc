@@ -18,6 +18,9 @@ std::vector<Format> ReportFormats(std::initializer_list<Format> more = {}) {
 }
 
 std::vector<Command> MakeCommands() {
+  static const std::string kOfExport =
+      "TARGET is one of " + Join(ExportNames(), ", ") +
+      ". On failure nothing is printed, except that env prints false.";
   const std::string probing = " --sysroot --driver-dir --timeout --task";
   const std::string sources = " --from --from-attributes --input-format" + probing;
   const std::string report = " --format --json --no-header";
@@ -116,9 +119,7 @@ std::vector<Command> MakeCommands() {
        .arguments = "TARGET [SEL...]",
        .run = RunExport,
        .summary = "The selected GPUs as another tool wants them",
-       .description = "TARGET is env, cuda-archs, torch-archs, hip-archs, ctest or gres. On "
-                      "failure nothing is "
-                      "printed, except that env prints false.",
+       .description = kOfExport,
        .flags = "--where --all --count" + sources,
        .examples = {{"Narrow this shell to one GPU", "eval \"$(lsxpu export env -n 1)\""},
                     {"The value for CMAKE_CUDA_ARCHITECTURES", "lsxpu export cuda-archs"}},

@@ -64,7 +64,7 @@ const std::vector<Flag>& Flags() {
       {"--sysroot", "DIR", &Options::sysroot,
        "Read proc/ and sys/ under DIR, and not this machine's", Offer::kFolders},
       {"--driver-dir", "DIR", &Options::driver_dir,
-       "Load libcuda.so.1 and libnvidia-ml.so.1 from DIR alone", Offer::kFolders},
+       "Load NVIDIA's and Level Zero's libraries from DIR alone", Offer::kFolders},
       {"--timeout", "TIME", &Options::timeout,
        "The deadline for all probes together (default 30s)"},
       {"--task", "NAME", &Options::task, "The TensorFlow task to act as (default: from TF_CONFIG)"},

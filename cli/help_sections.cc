@@ -1,18 +1,20 @@
 #include "help_sections.h"
 
+#include "model/strings.h"
+#include "query/selector.h"
+
 namespace lsxpu {
 
 HelpSection SelectorsSection() {
+  static const std::string kKinds =
+      "A kind: " + Join(KindWords(), ", ") + ". Accelerators and ports count only where named";
   return {"Selectors",
           "Several SEL are a union, and none means all. --where narrows the result.",
-          {{"cpu gpu accelerator", "gpu is a GPU of any vendor"},
-           {"cuda rocm xpu", "NVIDIA's, AMD's and Intel's GPUs"},
-           {"tpu neuron hpu npu", "Accelerators; they count only where named"},
-           {"rdma mlx5_0:1", "RDMA ports; they show only where named"},
-           {"other", "All that is not cpu, cuda or rocm"},
+          {{"gpu cuda rdma ...", kKinds},
            {"cuda:0 rocm:1 gpu:0", "By the runtime's number in this process"},
            {"GPU-8932f937", "A UUID, or the start of one"},
            {"0000:3b:00.0", "A PCI address; add /1 for one partition"},
+           {"mlx5_0:1", "An RDMA port"},
            {"nvml:2", "By nvidia-smi's index"},
            {"/job:ps/device:GPU:*", "A TensorFlow device filter"}}};
 }

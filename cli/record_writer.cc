@@ -96,6 +96,8 @@ class RecordWriter : public DeviceWriter {
           format_ == Format::kText && (field == &field::kName || field == &field::kModel);
       if (field->type != FieldType::kMap && !in_title) columns_.push_back(field);
     }
+    // Newer fields come last, so that a script's columns stay where they are.
+    if (format_ == Format::kCsv) std::ranges::stable_sort(columns_, {}, &Field::number);
   }
 
   void AddText(const v1::Device& device) {

@@ -11,6 +11,29 @@ function(lsxpu_fake_driver name source)
 endfunction()
 lsxpu_fake_driver(cuda cuda.cc)
 lsxpu_fake_driver(nvidia-ml nvml.cc)
+add_library(stuck_file MODULE fake_driver/stuck_file.cc)
+
+find_path(LSXPU_LEVEL_ZERO_INCLUDE_DIR level_zero/ze_ddi.h)
+find_library(LSXPU_LEVEL_ZERO_LOADER libze_loader.so.1)
+if(LSXPU_LEVEL_ZERO_INCLUDE_DIR AND LSXPU_LEVEL_ZERO_LOADER)
+  lsxpu_fake_driver(ze_driver level_zero.cc)
+  target_include_directories(fake_ze_driver SYSTEM PRIVATE ${LSXPU_LEVEL_ZERO_INCLUDE_DIR})
+  # The loader takes only a driver that exports every table.
+  foreach(table
+      zeGetCommandList zeGetCommandQueue zeGetContext zeGetDeviceExp zeGetEvent
+      zeGetEventExp zeGetEventPool zeGetFabricEdgeExp zeGetFabricVertexExp zeGetFence
+      zeGetImage zeGetImageExp zeGetKernel zeGetKernelExp zeGetMem
+      zeGetModule zeGetModuleBuildLog zeGetPhysicalMem zeGetSampler zeGetVirtualMem
+      zesGetDriver zesGetScheduler zesGetPerformanceFactor zesGetPower zesGetFrequency
+      zesGetEngine zesGetStandby zesGetFirmware zesGetFabricPort zesGetTemperature
+      zesGetPsu zesGetFan zesGetLed zesGetRas zesGetDiagnostics
+      zetGetDevice zetGetContext zetGetCommandList zetGetModule zetGetKernel
+      zetGetMetricGroup zetGetMetricGroupExp zetGetMetric zetGetMetricStreamer zetGetMetricQueryPool
+      zetGetMetricQuery zetGetTracerExp zetGetDebug)
+    target_link_options(fake_ze_driver PRIVATE -Wl,--defsym,${table}ProcAddrTable=LeaveTableEmpty)
+  endforeach()
+  add_compile_definitions(LSXPU_LEVEL_ZERO_LOADER="${LSXPU_LEVEL_ZERO_LOADER}")
+endif()
 
 # The tests spend their time in other processes, and would take minutes to optimise.
 add_compile_options(-O0)
@@ -21,7 +44,7 @@ target_link_libraries(lsxpu_exercise PUBLIC lsxpu_analysis lsxpu_io lsxpu_probe 
 
 file(GLOB sources CONFIGURE_DEPENDS unit/*.cc e2e/*.cc)
 add_executable(lsxpu_tests support/machine.cc support/random.cc support/sandbox.cc ${sources})
-add_dependencies(lsxpu_tests lsxpu fake_cuda fake_nvidia-ml)
+add_dependencies(lsxpu_tests lsxpu fake_cuda fake_nvidia-ml stuck_file)
 set_target_properties(lsxpu_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 10)
 target_compile_definitions(lsxpu_tests PRIVATE
   LSXPU_SOURCE_DIR="${PROJECT_SOURCE_DIR}" LSXPU_BUILD_DIR="${PROJECT_BINARY_DIR}")

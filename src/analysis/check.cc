@@ -20,7 +20,8 @@ namespace {
 
 // In the unit of the requirement, and never rounded to look like what was wanted.
 std::string ShowNumber(const Comparison& comparison, double number) {
-  const auto* wanted = std::get_if<double>(&comparison.wanted.front());
+  const auto* wanted =
+      comparison.wanted.empty() ? nullptr : std::get_if<double>(comparison.wanted.data());
   const Field* field = comparison.field;
   if (field == nullptr) return FormatNumber(number);
   if (UnitName(field->unit).empty()) return FormatBare(*field, number);
@@ -30,7 +31,8 @@ std::string ShowNumber(const Comparison& comparison, double number) {
 std::string ShowValue(const Comparison& comparison, const Value& value) {
   if (IsAbsent(value)) return "unknown";
   if (const auto* number = std::get_if<double>(&value)) return ShowNumber(comparison, *number);
-  const auto* member = std::get_if<std::string>(&comparison.wanted.front());
+  const auto* member =
+      comparison.wanted.empty() ? nullptr : std::get_if<std::string>(comparison.wanted.data());
   if (member != nullptr && std::holds_alternative<List>(value)) {
     return (comparison.Test(value) == Truth::kTrue ? "" : "no ") + *member;
   }

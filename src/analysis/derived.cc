@@ -1,6 +1,6 @@
 #include "analysis/derived.h"
 
-#include "analysis/health/doctor.h"
+#include "analysis/health/healthy.h"
 #include "model/fields.h"
 #include "model/reading.h"
 
@@ -24,6 +24,9 @@ void UpgradeRecord(const v1::Host& host, v1::Device& device) {
 
 void DeriveFields(Needs needs, v1::Host& host) {
   for (v1::Device& device : *host.mutable_devices()) {
+    // It follows from the type, so a snapshot that another program wrote may leave it out.
+    if (!device.has_category() && KindOf(device) != v1::KIND_OTHER)
+      device.set_category(VendorOf(device).category);
     if (!device.has_kind()) UpgradeRecord(host, device);
     device.set_kind(KindOf(device));
   }

@@ -41,10 +41,6 @@ void Settle(v1::Host& host) {
     if (device.name().empty()) throw Error("a device of " + Quoted(host.name()) + " has no name");
     names.emplace_back(device.name());
     if (device.host() != host.name()) device.set_host(host.name());
-    // It follows from the type, so a snapshot that another program wrote may leave it out.
-    const Vendor& vendor = VendorOf(device);
-    if (!device.has_category() && vendor.kind != v1::KIND_OTHER && !IsCpu(device))
-      device.set_category(vendor.category);
   }
   std::ranges::sort(names);
   if (const auto twin = std::ranges::adjacent_find(names); twin != names.end()) {

@@ -138,9 +138,13 @@ bool ZeroMeansUnknown(const FieldDescriptor& field) {
 
 bool HasJsonField(const Message& message, const FieldDescriptor& field) {
   const auto& reflection = *message.GetReflection();
-  // In the device record an empty list is an absent fact. Elsewhere `.problems[]` must work.
+  // In the device record an empty list is an absent fact. Elsewhere `.problems[]` must work,
+  // though a snapshot that is converted gains no list that it lacked.
   if (field.is_repeated()) {
-    return reflection.FieldSize(message, &field) > 0 || field.containing_type()->name() != "Device";
+    const std::string_view owner = field.containing_type()->name();
+    const bool optional = owner == "Device" || field.name() == "speaks_of" ||
+                          (owner == "Host" && field.name() == "ports");
+    return reflection.FieldSize(message, &field) > 0 || !optional;
   }
   return reflection.HasField(message, &field) ||
          (!field.has_presence() && !ZeroMeansUnknown(field));

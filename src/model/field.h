@@ -28,6 +28,8 @@ enum class FieldType { kNumber, kBool, kText, kEnum, kVersion, kList, kMap };
 struct Field {
   // `memory_size`, or `environment.cuda` for one key of a map.
   std::string_view name;
+  // In its message. A newer field has a higher one.
+  unsigned number = 0;
   std::string_view alias;
   std::string_view key;
   std::string_view help;

@@ -10,10 +10,14 @@ namespace lsxpu {
 Fact Fact::Of(const Field& field, const v1::Device& device) {
   Reading reading = Read(field, device);
   const bool pool = &field == &field::kMemorySize || &field == &field::kGttMemory;
-  return {.how = reading.how,
-          .value = std::move(reading.value),
-          .source = &field == &field::kModel ? device.model_source() : v1::MODEL_SOURCE_UNSPECIFIED,
-          .host_ram = pool && (KindOf(device) == v1::KIND_CPU || device.integrated())};
+  return {
+      .how = reading.how,
+      .value = std::move(reading.value),
+      .source = &field == &field::kModel ? device.model_source() : v1::MODEL_SOURCE_UNSPECIFIED,
+      .product = &field == &field::kModel && device.has_pci_device_id()
+                     ? ParsePciId(device.vendor_id()) << 16U | ParsePciId(device.pci_device_id())
+                     : 0,
+      .host_ram = pool && (KindOf(device) == v1::KIND_CPU || device.integrated())};
 }
 
 Fact Fact::Of(Value value) {
@@ -29,7 +33,8 @@ Truth IsSame(const Fact& a, const Fact& b) {
   if (a.value == b.value) return Truth::kTrue;
   if (!a.known() || !b.known()) return Truth::kFalse;
   if (a.source != b.source && std::min(a.source, b.source) != v1::MODEL_SOURCE_UNSPECIFIED) {
-    return Truth::kUnknown;
+    return a.product != b.product && std::min(a.product, b.product) != 0 ? Truth::kFalse
+                                                                         : Truth::kUnknown;
   }
   if (!a.host_ram || !b.host_ram) return Truth::kFalse;
   // Less than one module of the largest machines.

@@ -20,6 +20,8 @@ struct Fact {
   Value value;
   // Names from different sources differ even for one product. Unspecified compares with any.
   v1::ModelSource source = v1::MODEL_SOURCE_UNSPECIFIED;
+  // The PCI ids, which tell two such names apart.
+  uint32_t product = 0;
   // Firmware and kernel keep back a little RAM, and not the same on every machine or boot.
   bool host_ram = false;
 };

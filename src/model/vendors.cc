@@ -85,6 +85,32 @@ Vendor Amd() {
            "Pass the nodes into the container (docker: --device /dev/kfd --device /dev/dri)."}}};
 }
 
+Vendor Intel() {
+  return {
+      .kind = v1::KIND_XPU,
+      .type = v1::DEVICE_TYPE_OTHER,
+      .category = v1::CATEGORY_GPU,
+      .maker = "Intel",
+      .pci_vendor = 0x8086,
+      .numbered = true,
+      .seldom_used = true,
+      .node_prefix = "/dev/dri/renderD",
+      // An empty mask hides nothing, and an index out of range is skipped.
+      .mask = {.variable = "ZE_AFFINITY_MASK",
+               .layers = {{"ONEAPI_DEVICE_SELECTOR", &field::kSyclOrdinal, false, "level_zero:"}},
+               .none = "65535"},
+      .reset_command = "xpu-smi config -d {card} --reset",
+      .remedies = {
+          {v1::CAUSE_HARDWARE_FAULT,
+           "Flash the card's firmware, with fwupd or igsc, and power-cycle the machine."},
+          {v1::CAUSE_NO_KERNEL_DRIVER,
+           "Load xe or i915. A recent card needs a recent kernel and its firmware package."},
+          {v1::CAUSE_NODE_MISSING, "Pass the node into the container (docker: --device /dev/dri)."},
+          {v1::CAUSE_LIBRARY_MISSING,
+           "To compute on it, install Level Zero's loader and Intel's driver for it (libze1, "
+           "libze-intel-gpu1)."}}};
+}
+
 Vendor Accelerator(v1::Kind kind, std::string_view maker, std::vector<Vendor::Product> products,
                    bool uses_vfio = false) {
   return {.kind = kind,
@@ -154,6 +180,7 @@ std::span<const Vendor> Vendors() {
                    {0x17cb, 0xa080, 0xa080, "Cloud AI 80"},
                    {0x17cb, 0xa100, 0xa100, "Cloud AI 100"},
                    {0x17cb, 0xa110, 0xa110, "Cloud AI"}}),
+      Intel(),
   };
   return kVendors;
 }

@@ -16,6 +16,7 @@
 #include "probe/amd/backend.h"
 #include "probe/base/plausible.h"
 #include "probe/cpu/backend.h"
+#include "probe/intel/backend.h"
 #include "probe/nvidia/backend.h"
 #include "probe/other/backend.h"
 #include "probe/pci/bus.h"
@@ -26,8 +27,9 @@ namespace {
 
 using google::protobuf::util::TimeUtil;
 
-constexpr std::array kBackends = {MakeCpuBackend,   MakeNvidiaBackend,      MakeAmdBackend,
-                                  MakeOtherBackend, MakeAcceleratorBackend, MakeRdmaBackend};
+constexpr std::array kBackends = {MakeCpuBackend,   MakeNvidiaBackend, MakeAmdBackend,
+                                  MakeIntelBackend, MakeOtherBackend,  MakeAcceleratorBackend,
+                                  MakeRdmaBackend};
 
 SysDir OpenRoot(const ProbeOptions& options) {
   return options.sysroot ? SysDir::Sysroot(*options.sysroot) : SysDir::Live();
@@ -45,6 +47,7 @@ void DescribeHost(const SysDir& root, v1::Host& host) {
   }
   host.set_name(name->empty() ? "localhost" : *name);
   host.set_format_version(kFormatVersion);
+  host.set_newest_field(std::ranges::max(field::All(), {}, &Field::number)->number);
   if (kernel) host.set_kernel(*kernel);
   if (const auto boot = root.Line("proc/sys/kernel/random/boot_id")) host.set_boot_id(*boot);
   // A sysroot was captured at some other time.

@@ -15,6 +15,7 @@ namespace {
 constexpr std::string_view kKernelFlags =
     "3dnow 3dnowext 3dnowprefetch a abm ace ace2 acpi adx aes afp amd_dcm amd_ibpb amd_ibrs "
     "amd_lbr_pmc_freeze amd_lbr_v2 amd_ppin amd_ssbd amd_stibp amx_bf16 amx_complex amx_fp16 "
+    "amx_avx512 amx_fp8 amx_movrs amx_tf32 apx avx10_1 avx10_2 movrs "
     "amx_int8 amx_tile aperfmperf apic arat arch_capabilities arch_lbr arch_perfmon art asimd "
     "asimddp asimdfhm asimdhp asimdrdm atomics avic avx avx10 avx2 avx512_4fmaps avx512_4vnniw "
     "avx512_bf16 avx512_bitalg avx512_fp16 avx512_vbmi2 avx512_vnni avx512_vp2intersect "

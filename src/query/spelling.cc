@@ -141,8 +141,15 @@ std::string SpellDeviceName(const std::string& literal) {
   return lower;
 }
 
-// One word names a product by that word: H100. Several may leave out the start: "RTX 4090".
+// Its number names a product, as H100 does, unless a suffix makes it another. Several words may
+// leave out the start: "RTX 4090".
 bool IsProduct(const std::string& name, std::string_view wanted) {
+  if (name == wanted) return true;
+  if (std::ranges::none_of(wanted, IsDigit) || (wanted.ends_with("gb") && !Contains(wanted, " ")))
+    return false;
+  for (const char* suffix : {"ti", "super", "xt", "xtx", "gre", "ada", "laptop"}) {
+    if (Contains(name + " ", fmt::format("{} {} ", wanted, suffix))) return false;
+  }
   const auto joins = [&](size_t at) {
     return at < name.size() && (IsLetter(name[at]) || IsDigit(name[at]));
   };

@@ -1,8 +1,8 @@
-# Checks our NVIDIA declarations against the Toolkit's headers, where there are any.
+# Checks our declarations against the vendors' headers, where there are any.
 option(LSXPU_REQUIRE_NVIDIA_HEADERS "Fail unless cuda.h and nvml.h are found" OFF)
 find_package(CUDAToolkit QUIET)
 
-add_executable(lsxpu_abi_tests cuda_abi_test.cc nvml_abi_test.cc)
+add_executable(lsxpu_abi_tests cuda_abi_test.cc level_zero_abi_test.cc nvml_abi_test.cc)
 target_include_directories(lsxpu_abi_tests PRIVATE .. ${PROJECT_SOURCE_DIR}/src)
 target_compile_options(lsxpu_abi_tests PRIVATE -Wno-deprecated-declarations)
 target_link_libraries(lsxpu_abi_tests PRIVATE GTest::gtest_main lsxpu_warnings)

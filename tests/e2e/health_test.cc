@@ -175,6 +175,21 @@ TEST_F(Health, ABrokenCardFailsAHealthRequirementAndHelpsNone) {
       "1 1 1 0 0");
 }
 
+TEST_F(Health, AQuestionThatNeedsNoReadingStillMeetsALostCard) {
+  Driver("2.nvmlDeviceGetTotalEccErrors = 16\n3.nvmlDeviceGetMemoryInfo_v2 = 15");
+  EXPECT_EQ(Get("count(gpu)"), "6");
+}
+
+TEST_F(Health, WhatAUserMayNotReadRaisesNoAlarm) {
+  EXPECT_EQ(FindingsWith("nvmlDeviceGetComputeRunningProcesses_v3 = "
+                         "4\nnvmlDeviceGetComputeRunningProcesses_v2 = 4"),
+            "");
+  EXPECT_EQ(FindingsWith("nvmlDeviceGetMPSComputeRunningProcesses_v3 = 999"), "");
+  EXPECT_EQ(Out("command lsxpu snapshot --sysroot / --driver-dir $BUILD/tests/fake_driver | jq "
+                "'[.hosts[0].devices[].unreadable[]?] | length'"),
+            "0");
+}
+
 TEST_F(Health, ALostCardIsOneCardWhoeverListsIt) {
   Driver("2.nvmlDeviceGetHandleByIndex_v2 = 15\nnvmlDeviceGetPciInfo_v3 = 3");
   EXPECT_EQ(Get("count(gpu)") + Get("count(state == broken)") + Out("lsxpu get --all 'count(gpu)'"),

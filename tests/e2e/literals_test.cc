@@ -39,6 +39,14 @@ TEST_F(Literals, NameCpuFlagsAsArmsManualsDo) {
             "0 0 0 1");
 }
 
+TEST_F(Literals, NameAProductByItsNumberAndNoOther) {
+  EXPECT_EQ(Verdicts({"gpu.model == H100", "gpu.model == 80GB", "gpu.model == nvidia",
+                      "cpu.flags has apx"}),
+            "0 1 1 1");
+  Driver("name = NVIDIA GeForce RTX 3080 Ti");
+  EXPECT_EQ(Verdicts({"gpu.model == 3080", "gpu.model == \"3080 Ti\""}), "1 0");
+}
+
 TEST_F(Literals, NameAGapByItsField) {
   Driver("2.nvmlDeviceGetTotalEccErrors = 999");
   EXPECT_EQ(Get("count(unreadable has ecc_uncorrected)"), "1");

@@ -101,6 +101,15 @@ TEST_F(Unknown, AFailedReadingMakesNoOutlierAndAnUnsupportedOneDoes) {
   EXPECT_THAT(Run("command lsxpu outliers --from fleet"), Exits(1, "c: vbios none"));
 }
 
+TEST_F(Unknown, AFieldThatAnOlderReleaseLackedMakesNoDoubt) {
+  AddNvidia("h100x8");
+  SaveAs("a");
+  SaveAs(
+      "b",
+      "del(.newest_field, .devices[].kind, .devices[].slowdown_temperature, .probes[].speaks_of)");
+  EXPECT_THAT(Run("command lsxpu outliers --from fleet"), Exits(0, "2 alike"));
+}
+
 TEST_F(Unknown, TheWordsOfALaterReleaseAreNoPass) {
   AddNvidia("a100x4");
   SaveAs(

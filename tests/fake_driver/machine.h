@@ -77,7 +77,7 @@ inline int Fault(const Scope& scope, const char* function) {
     std::fflush(stdout);
     return 0;
   }
-  if (!action.starts_with("sleep ")) return std::stoi(action);
+  if (!action.starts_with("sleep ")) return std::stoi(action, nullptr, 0);
   std::this_thread::sleep_for(std::chrono::milliseconds(std::stoi(action.substr(6))));
   return 0;
 }

@@ -55,7 +55,7 @@ Ran Sandbox::Run(const std::string& script) const {
                    "'\n"
                    R"(set -o pipefail
 unset {CUDA,ROCR,HIP}_VISIBLE_DEVICES CUDA_DEVICE_ORDER GPU_DEVICE_ORDINAL HSA_OVERRIDE_GFX_VERSION
-unset TF_CONFIG NO_COLOR COLUMNS ROCM_PATH LD_LIBRARY_PATH
+unset ZE_AFFINITY_MASK ONEAPI_DEVICE_SELECTOR TF_CONFIG NO_COLOR COLUMNS ROCM_PATH LD_LIBRARY_PATH
 export PATH="$BUILD:$PATH" CUDA_HOME="$PWD/cuda" FAKE_DRIVER_FILE="$PWD/driver.conf"
 export ASAN_OPTIONS="log_path=$PWD/.sanitizer" UBSAN_OPTIONS="log_path=$PWD/.sanitizer"
 lsxpu() { command lsxpu )" +

@@ -9,11 +9,11 @@ namespace {
 
 // Or `healthy` alone would pass over a reading that doctor judges.
 TEST(HealthChecks, NeedNoTopicThatHealthyLacks) {
-  for (const HealthCheck& check : AllHealthChecks())
-    EXPECT_TRUE((TopicsOf(check.fields) - field::kHealthy.topics -
-                 Topics{v1::TOPIC_IDENTITY, v1::TOPIC_INFOROM})
-                    .empty())
-        << check.id;
+  for (const HealthCheck& check : AllHealthChecks()) {
+    const Topics lacking =
+        TopicsOf(check.fields) - field::kHealthy.topics - Topics{v1::TOPIC_IDENTITY};
+    EXPECT_TRUE(lacking.empty() || !check.shows_health) << check.id;
+  }
 }
 
 TEST(XidLog, CountsEachReportWhateverLiesBetweenThem) {

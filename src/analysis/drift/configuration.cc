@@ -80,13 +80,17 @@ v1::HostGroup::Difference DescribeDifference(Aspect aspect, unsigned total, cons
   return difference;
 }
 
-void AddDevice(const v1::Device& device, Configuration& configuration) {
+void AddDevice(const v1::Host& host, const v1::Device& device, Configuration& configuration) {
+  // Or a fleet would be in doubt for as long as its hosts run two releases of lsxpu.
+  constexpr unsigned kNewestOfFirstRelease = 98;
+  const unsigned newest = host.has_newest_field() ? host.newest_field() : kNewestOfFirstRelease;
   for (const Field* field : field::All()) {
+    if (field->number > newest) continue;
     if (field->stability != v1::FieldInfo::CONFIGURATION || !IsComparedPerDevice(*field) ||
         !field->kinds.Has(KindOf(device)))
       continue;
     Fact fact = Fact::Of(*field, device);
-    // What a device no longer tells follows from its state, and so does a stand-in for its name.
+    // The state says why a device tells less, or goes by a stand-in for its name.
     const bool told = fact.known() || device.state() == v1::STATE_USABLE ||
                       (fact.how == Known::kFailed && DriverWorks(device));
     if (field != &field::kState && !told) continue;
@@ -106,7 +110,7 @@ Configuration ConfigurationOf(const v1::Host& host) {
     if (field->stability == v1::FieldInfo::CONFIGURATION)
       ++configuration[{Subject::kHost, field}][Fact::Of(field->get(host))];
   }
-  for (const v1::Device& device : host.devices()) AddDevice(device, configuration);
+  for (const v1::Device& device : host.devices()) AddDevice(host, device, configuration);
   ++configuration[{Subject::kGpuCount}]
                  [Fact::Of(std::to_string(std::ranges::count_if(host.devices(), IsGpu)))];
   if (WasLookedFor(host, v1::KIND_RDMA))

@@ -41,6 +41,8 @@ void RunCheck(const HealthCheck& check, const Patient& patient, CardHealth::Resu
     // What a card without a working driver does not tell follows from its state.
     const bool fault =
         severity >= v1::SEVERITY_WARNING && severity != v1::SEVERITY_UNKNOWN && check.shows_health;
+    if (severity == v1::SEVERITY_UNKNOWN && check.shows_health && DriverWorks(card))
+      result.doubt = message;
     if (fault || DriverWorks(card))
       result.findings.push_back(
           MakeFinding(std::string(check.id), severity, message, FillRemedy(remedy, card)));

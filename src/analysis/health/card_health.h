@@ -20,6 +20,8 @@ class CardHealth {
     std::vector<v1::Finding> findings;
     // Whether any check that shows health had something to judge.
     bool any_reading = false;
+    // Why one of those could not tell.
+    std::optional<std::string> doubt;
   };
 
   explicit CardHealth(const v1::Host& host);

@@ -29,7 +29,4 @@ class Doctor {
 Truth IsHealthy(const std::vector<v1::Finding>& findings,
                 v1::Severity fail_on = v1::SEVERITY_FAILURE);
 
-// Gives every device but the CPU its `healthy`, or the reason why that is not known.
-void DeriveHealthy(v1::Host& host);
-
 }  // namespace lsxpu

@@ -36,7 +36,10 @@ HealthChecks DriverChecks() {
   return {
       {"recovery_action", {&kRecoveryAction}, JudgeRecovery},
       {.id = "license", .fields = {&kLicensed}, .judge = JudgeLicence, .shows_health = false},
-      {"inforom", {&kInforomCorrupted}, JudgeInforom},
+      {.id = "inforom",
+       .fields = {&kInforomCorrupted},
+       .judge = JudgeInforom,
+       .shows_health = false},
   };
 }
 

@@ -33,7 +33,7 @@ struct HealthCheck {
   // Nothing if it has no opinion.
   std::optional<Opinion> (*judge)(const Patient&);
   Kinds kinds = kAllKinds;
-  // Off for a check of settings: passing it does not make a card healthy.
+  // Off for a check of settings or records, of which only a failure bears on `healthy`.
   bool shows_health = true;
 };
 

@@ -11,8 +11,8 @@ std::optional<Opinion> JudgeTemperature(const Patient& patient) {
   if (!card.has_temperature()) return std::nullopt;
   const std::string now = fmt::format("it is at {:g} C", card.temperature());
   const std::string remedy = "Check the card's cooling: fans, air flow or coolant.";
-  // Some drivers give a margin of 0 for one that they do not have.
-  const bool by_margin = !card.has_slowdown_temperature() && card.temperature_margin() != 0;
+
+  const bool by_margin = !card.has_slowdown_temperature() && card.has_temperature_margin();
   if ((card.has_shutdown_temperature() && card.temperature() >= card.shutdown_temperature()) ||
       (by_margin && card.has_shutdown_margin() &&
        card.temperature_margin() <= card.shutdown_margin())) {
@@ -46,7 +46,8 @@ std::optional<Opinion> JudgeThrottling(const Patient& patient) {
   const v1::Device& card = patient.card;
   if (!card.throttled()) return {{v1::SEVERITY_OK, "nothing holds the clocks down"}};
   const List reasons(card.throttle_reasons().begin(), card.throttle_reasons().end());
-  return {{v1::SEVERITY_WARNING, "the clocks are held down by " + Join(reasons, ", "),
+  return {{v1::SEVERITY_WARNING,
+           "the clocks are held down" + (reasons.empty() ? "" : " by " + Join(reasons, ", ")),
            "Check the card's cooling and power supply."}};
 }
 
@@ -60,7 +61,7 @@ HealthChecks HeatChecks() {
         &kMaxMemoryTemperature, &kTemperatureMargin, &kSlowdownMargin, &kShutdownMargin},
        JudgeTemperature},
       {"throttling", {&kThrottled, &kThrottleReasons}, JudgeThrottling},
-      {.id = "power", .fields = {&kPower}, .judge = JudgePower, .shows_health = false},
+      {"power", {&kPower}, JudgePower},
   };
 }
 

@@ -70,6 +70,9 @@ std::optional<Opinion> JudgeNvLinks(const Patient& patient) {
   }
   if (any_peer_read == false)
     return {{v1::SEVERITY_UNKNOWN, "the links of its like could not be read"}};
+  if (most == 0 && card.nvlinks() == 0)
+    return {{v1::SEVERITY_SKIPPED,
+             "no link is up, here or on a like card, which may be as it was built"}};
   if (card.nvlinks() >= most) return {{v1::SEVERITY_OK, Counted(card.nvlinks(), "link") + " up"}};
   if (card.nvlinks() == 0 && !may_have_switch) {
     const auto ends_unread = [](const v1::Device* peer) {

@@ -106,6 +106,18 @@ std::optional<Opinion> JudgePages(const Patient& patient) {
   return {{v1::SEVERITY_OK, "no page waits to be retired"}};
 }
 
+std::optional<Opinion> JudgeMemoryHealth(const Patient& patient) {
+  const v1::Device& card = patient.card;
+  const std::string message = "the memory's health is " + NameOf(card.memory_health());
+  if (card.memory_health() >= v1::MEMORY_HEALTH_CRITICAL)
+    return {{v1::SEVERITY_FAILURE, message, kReplaceRemedy}};
+  if (card.repair_pending())
+    return {{v1::SEVERITY_WARNING, "a repair waits for a reset", kResetRemedy}};
+  if (card.memory_health() == v1::MEMORY_HEALTH_DEGRADED)
+    return {{v1::SEVERITY_WARNING, message, kResetRemedy}};
+  return {{v1::SEVERITY_OK, message}};
+}
+
 }  // namespace
 
 HealthChecks MemoryChecks() {
@@ -114,8 +126,7 @@ HealthChecks MemoryChecks() {
   constexpr Kinds kWithRas = {v1::KIND_ROCM};
   return {
       {"ecc",
-       {&kEccUncorrected, &kEccUncorrectedLifetime, &kEccPending, &kEccEnabled, &kPersistenceMode,
-        &kNumProcesses},
+       {&kEccUncorrected, &kEccUncorrectedLifetime, &kEccPending, &kEccEnabled, &kPersistenceMode},
        JudgeErrorCounts,
        kCardKinds - kWithRas},
       {"ras", {&kEccUncorrected, &kEccDeferred}, JudgeErrorCounts, kWithRas},
@@ -123,6 +134,7 @@ HealthChecks MemoryChecks() {
        {&kSramUncorrected, &kSramUncorrectedLifetime, &kSramThresholdExceeded,
         &kChannelRepairPending, &kTpcRepairPending, &kUnrepairableMemory},
        JudgeSram},
+      {"memory_health", {&kMemoryHealth, &kRepairPending}, JudgeMemoryHealth},
       {"row_remap",
        {&kRowRemapFailed, &kRowRemapPending, &kRemappedRows, &kRemappedRowsUncorrectable},
        JudgeRows},

@@ -189,12 +189,13 @@ class Generator {
     header_ += fmt::format("extern const Field {};\n", ConstantName(name));
     all_.push_back("&" + ConstantName(name));
     fields_ += fmt::format(
-        "constinit const Field {} = {{.name = {}, .alias = {}, .key = {}, .help = {}, .heading = "
+        "constinit const Field {} = {{.name = {}, .number = {}, .alias = {}, .key = {}, .help = "
+        "{}, .heading = "
         "{},\n"
         ".absent_note = {}, .values = {}, .type = FieldType::{}, .whole = {},\n"
         ".unit = v1::FieldInfo::{}, .stability = v1::FieldInfo::{}, .kinds = {}, .topic = v1::{},\n"
         ".topics = {}, .of_card = {}, .known_with = {},\n{}}};\n",
-        ConstantName(name), Literal(name), Literal(info.alias()),
+        ConstantName(name), Literal(name), field.number(), Literal(info.alias()),
         Literal(key != nullptr ? key->name() : ""),
         Literal(key != nullptr ? key->help() : info.help()),
         Literal(info.heading().empty() ? heading : info.heading()), Literal(info.absent_note()),

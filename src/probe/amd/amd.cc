@@ -9,9 +9,38 @@
 #include "probe/amd/drm.h"
 #include "probe/amd/kfd.h"
 #include "probe/base/diagnosis.h"
+#include "probe/base/side_by_side.h"
 #include "probe/pci/pci.h"
 
 namespace lsxpu {
+
+namespace {
+
+void ReadPartsOfCard(const SysDir& card, Needs needs, std::vector<Sighting>& parts,
+                     Reporter& reporter) {
+  const bool lost = IsOffTheBus(card);
+  for (Sighting& gpu : parts) {
+    if (lost) gpu.set_error(ENODEV);
+    gpu.set_vetted(true);
+    ReadAmdCard(card, *gpu.mutable_device());
+    reporter.Send(gpu);
+  }
+  // These talk to the card, so they come last, and once for all its partitions.
+  v1::Device sensors;
+  ReadAmdSensors(card, needs, sensors);
+  for (Sighting& gpu : parts) {
+    for (const Field* field : field::All()) {
+      const bool sensed = field->topic == v1::TOPIC_LOAD || field->topic == v1::TOPIC_HEALTH;
+      if (sensed && field->unit != v1::FieldInfo::GAP &&
+          (field->of_card || !gpu.device().has_partition()))
+        CopyReading(*field, sensors, *gpu.mutable_device());
+    }
+    gpu.set_complete(true);
+    reporter.Send(gpu);
+  }
+}
+
+}  // namespace
 
 void ProbeAmd(const SysDir& root, const PciCards& cards, Needs needs, Reporter& reporter) {
   Findings& findings = reporter.findings();
@@ -32,29 +61,13 @@ void ProbeAmd(const SysDir& root, const PciCards& cards, Needs needs, Reporter& 
     if (root.live() && sighting.device().has_device_minor())
       *findings.add_nodes() = CheckNode(DeviceNodeOf(sighting.device()));
   }
-  auto gpus = findings.sightings();
+  std::map<std::string, std::vector<Sighting>> by_card;
+  for (const Sighting& gpu : findings.sightings())
+    by_card[gpu.device().pci_bus_id()].push_back(gpu);
   reporter.Publish();
-
-  for (Sighting& gpu : gpus) {
-    const SysDir card = PciDir(root, gpu.device().pci_bus_id());
-    if (IsOffTheBus(card)) gpu.set_error(ENODEV);
-    ReadAmdCard(card, *gpu.mutable_device());
-    reporter.Send(gpu);
-  }
-  // These talk to the card, so they come last, and once for all its partitions.
-  std::map<std::string, v1::Device> sensors;
-  for (Sighting& gpu : gpus) {
-    const auto [card, fresh] = sensors.try_emplace(gpu.device().pci_bus_id());
-    if (fresh) ReadAmdSensors(PciDir(root, card->first), needs, card->second);
-    for (const Field* field : field::All()) {
-      const bool sensed = field->topic == v1::TOPIC_LOAD || field->topic == v1::TOPIC_HEALTH;
-      if (sensed && field->unit != v1::FieldInfo::GAP &&
-          (field->of_card || !gpu.device().has_partition()))
-        CopyReading(*field, card->second, *gpu.mutable_device());
-    }
-    gpu.set_complete(true);
-    reporter.Send(gpu);
-  }
+  ReadSideBySide(by_card, [&](auto& card) {
+    ReadPartsOfCard(PciDir(root, card.first), needs, card.second, reporter);
+  });
 }
 
 void ProbeRocmLibraries(const SysDir& root, Reporter& reporter) {

@@ -149,6 +149,8 @@ void AddAmdGpus(const AmdEvidence& evidence, v1::Host& host) {
     visible[ordinal]->set_ordinal(ordinal);
   // Last, since KFD keeps the node of a lost card, and so the others keep their numbers.
   for (int i = 0; i < amd.sightings_size(); ++i) {
+    if (!amd.sightings(i).vetted() && DriverWorks(host.devices(first + i)))
+      Apply(DiagnoseFailedProbe("amd", amd), *host.mutable_devices(first + i));
     if (amd.sightings(i).error() != 0)
       SetState(*host.mutable_devices(first + i), v1::STATE_BROKEN, v1::CAUSE_GPU_LOST,
                "the card does not answer on the bus");

@@ -10,8 +10,10 @@ namespace lsxpu {
 template <typename Items, typename Read>
 void ReadSideBySide(Items& items, const Read& read) {
   std::vector<std::future<void>> readers;
-  for (auto& item : items)
-    readers.push_back(std::async(std::launch::async | std::launch::deferred, [&] { read(item); }));
+  // One alone needs no thread.
+  const auto policy =
+      std::size(items) > 1 ? std::launch::async | std::launch::deferred : std::launch::deferred;
+  for (auto& item : items) readers.push_back(std::async(policy, [&] { read(item); }));
   for (auto& reader : readers) reader.get();
 }
 

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #include <algorithm>
 #include <array>
@@ -187,7 +188,11 @@ Answer<std::string> SysDir::Start(const std::string& name, size_t size) const {
 Answer<std::string> SysDir::Records(const std::string& name) const {
   // Twice the largest buffer that the kernel can be built with.
   constexpr size_t kLimit = size_t{64} << 20U;
-  if (!live()) return Text(name, kLimit);
+  struct stat status = {};
+  if (fstat(Open(name, O_PATH).get(), &status) != 0 || !S_ISCHR(status.st_mode))
+    return Text(name, kLimit);
+  // A container may have another device in its place, such as /dev/null.
+  if (status.st_rdev != makedev(1, 11)) return Gap();
   const FileDescriptor file = Open(name, O_RDONLY);
   if (!file) return GapOf(name, errno);
   lseek(file.get(), 0, SEEK_DATA);
@@ -195,9 +200,7 @@ Answer<std::string> SysDir::Records(const std::string& name) const {
   std::array<char, 16384> buffer{};
   while (text.size() <= kLimit) {
     const ssize_t count = read(file.get(), buffer.data(), buffer.size());
-    // A container's stand-in, such as /dev/null, ends where the real log would wait.
-    if (count == 0) return Gap();
-    if (count < 0 && errno == EAGAIN) return text;
+    if (count == 0 || (count < 0 && errno == EAGAIN)) return text;
     // The next record was overwritten, and reading goes on with the oldest.
     if (count < 0 && errno != EPIPE) return GapOf(name, errno);
     if (count > 0) text.append(buffer.data(), static_cast<size_t>(count));

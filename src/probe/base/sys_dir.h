@@ -57,7 +57,8 @@ class SysDir {
   Answer<std::string> Text(const std::string& name, size_t limit = kDefaultLimit) const;
   // The first `size` bytes of a file of any length.
   Answer<std::string> Start(const std::string& name, size_t size) const;
-  // What a device such as dev/kmsg holds now, from where it was last cleared. Never waits.
+  // What the kernel's log device, or a file in its place, holds now, from where it was last
+  // cleared. Never waits.
   Answer<std::string> Records(const std::string& name) const;
   // A short, non-empty value, cleaned for the record.
   Answer<std::string> Line(const std::string& name) const;

@@ -8,12 +8,13 @@
 
 #include "model/printable.h"
 #include "model/version.h"
+#include "probe/base/host_memory.h"
 #include "probe/cpu/cgroup.h"
 #include "probe/cpu/core_kinds.h"
 #include "probe/cpu/cpu_topology.h"
 #include "probe/cpu/cpuinfo.h"
 #include "probe/cpu/limits.h"
-#include "probe/cpu/memory.h"
+#include "probe/cpu/numa_nodes.h"
 
 namespace lsxpu {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "probe/cpu/memory.h"
+#include "probe/base/host_memory.h"
 
 namespace lsxpu {
 namespace {

@@ -3,10 +3,12 @@
 #include <fmt/format.h>
 
 #include <cstdlib>
+#include <numeric>
 
 #include "model/inventory.h"
 #include "model/printable.h"
 #include "probe/base/driver_library.h"
+#include "probe/base/side_by_side.h"
 #include "probe/nvidia/cuda_abi.h"
 #include "probe/nvidia/terms.h"
 
@@ -112,21 +114,24 @@ void ProbeCuda(const SysDir& root, const std::optional<std::string>& driver_dir,
   }
 
   RequireFewEnough(static_cast<size_t>(count));
-  for (int ordinal = 0; ordinal < count; ++ordinal) {
+  reporter.Publish();
+  std::vector<int> ordinals(static_cast<size_t>(count));
+  std::iota(ordinals.begin(), ordinals.end(), 0);
+  ReadSideBySide(ordinals, [&](int ordinal) {
     cuda::Device handle = 0;
-    v1::Device device;
-    if (library->Call(cuda::kGetDevice, &handle, ordinal) == cuda::kSuccess) {
+    Sighting sighting;
+    v1::Device& device = *sighting.mutable_device();
+    if (library->Call(cuda::kGetDevice, &handle, ordinal) == cuda::kSuccess)
       ReadCudaIdentity(*library, handle, device);
-    }
     if (!device.has_uuid() && !device.has_pci_bus_id()) {
       reporter.Conclude(v1::OUTCOME_FAILED, fmt::format("CUDA cannot identify device {}", ordinal));
-      continue;
+      return;
     }
     device.set_ordinal(static_cast<uint32_t>(ordinal));
+    sighting.set_number(device.ordinal());
     ReadCudaAttributes(*library, handle, device);
-    *reporter.findings().add_sightings()->mutable_device() = std::move(device);
-    reporter.Publish();
-  }
+    reporter.Send(sighting);
+  });
 }
 
 }  // namespace lsxpu

@@ -6,7 +6,7 @@
 #include "model/printable.h"
 #include "model/version.h"
 #include "probe/base/diagnosis.h"
-#include "probe/cpu/memory.h"
+#include "probe/base/host_memory.h"
 #include "probe/nvidia/terms.h"
 
 namespace lsxpu {

@@ -126,9 +126,10 @@ void ProbeCudaLibraries(const SysDir& root, Reporter& reporter) {
   const std::vector<std::string> candidates = ToolkitPlaces();
   std::string toolkit = candidates.size() == 1 ? candidates.front() : "";
   for (const std::string& place : candidates) {
-    const auto version = ToolkitVersion(root.DirAt(place));
+    const auto version =
+        ToolkitVersion(root.DirAt(place)).Privileged("this user may not read the Toolkit");
     Record(common, field::kEnvironmentCuda, version);
-    if (!version && !version.failed()) continue;
+    if (!version && version.gap().how == Known::kNotSupported) continue;
     toolkit = place;
     break;
   }

@@ -18,7 +18,7 @@ void ReadNvmlName(const NvmlGpu& gpu) {
   RecordModel(gpu.device(), gpu.Text(nvml::kGetName).If(is_text));
   gpu.Record(field::kUuid, gpu.Text(nvml::kGetUuid).Map([](const std::string& uuid) {
     // Jetson leaves the prefix out.
-    return uuid.starts_with("GPU-") || uuid.starts_with("MIG-") ? uuid : "GPU-" + uuid;
+    return HasUuidPrefix(uuid) ? uuid : "GPU-" + uuid;
   }));
 }
 
@@ -127,6 +127,10 @@ void ReadNvmlIdentity(const NvmlGpu& card) {
   card.Record(field::kDeviceMinor,
               card.Get<unsigned>(nvml::kGetMinor).If([](unsigned minor) { return minor != ~0U; }));
   card.Record(field::kComputeMode, card.Get<int>(nvml::kGetComputeMode).Then(ComputeModeOf));
+  // Only for their errors: a card that is lost or needs a reset may answer the calls above from a
+  // cache.
+  static_cast<void>(card.Get<nvml::MemoryV2>(nvml::kGetMemoryV2));
+  static_cast<void>(card.Get<uint64_t>(nvml::kGetEccErrors, nvml::kUncorrected, nvml::kSinceLoad));
   const auto action = ReadRecoveryAction(card);
   // An earlier call may already have answered "reset required".
   if (!card.device().has_recovery_action()) card.Record(field::kRecoveryAction, action);

@@ -23,8 +23,12 @@ void ReadNvmlHeat(const NvmlGpu& card) {
   card.Record(field::kMemoryTemperature,
               card.FieldValue(nvml::kFieldMemoryTemperature).IfPositive());
   if (card.device().has_slowdown_temperature()) return;
-  card.Record(field::kTemperatureMargin,
-              card.Get<nvml::Margin>(nvml::kGetMargin).Map(&nvml::Margin::degrees));
+  // Some drivers give 0 for a margin that they do not have.
+  card.Record(
+      field::kTemperatureMargin,
+      card.Get<nvml::Margin>(nvml::kGetMargin).Map(&nvml::Margin::degrees).If([](int degrees) {
+        return degrees != 0;
+      }));
   const auto margins =
       card.FieldValues({{.id = nvml::kFieldSlowdownMargin}, {.id = nvml::kFieldShutdownMargin}});
   card.Record(field::kSlowdownMargin, margins[0]);

@@ -34,7 +34,9 @@ Answer<Processes> AskForProcesses(const NvmlGpu& gpu, nvml::ProcessGetter getter
 
 Answer<Processes> ListProcesses(const NvmlGpu& gpu, nvml::ProcessGetter newer,
                                 nvml::ProcessGetter older) {
-  return AskForProcesses(gpu, newer).OrElse([&] { return AskForProcesses(gpu, older); });
+  return AskForProcesses(gpu, newer)
+      .OrElse([&] { return AskForProcesses(gpu, older); })
+      .Privileged("the driver tells it only to root");
 }
 
 bool IsMpsServer(const NvmlGpu& gpu, const nvml::Process& process) {
@@ -46,6 +48,8 @@ bool IsMpsServer(const NvmlGpu& gpu, const nvml::Process& process) {
 }  // namespace
 
 void ReadNvmlProcesses(const NvmlGpu& gpu) {
+  if (gpu.device().has_compute_mode() && gpu.device().compute_mode() != v1::COMPUTE_MODE_EXCLUSIVE)
+    gpu.device().set_exclusively_held(false);
   const auto compute = ListProcesses(gpu, nvml::kGetComputeProcesses, nvml::kGetComputeProcessesV2);
   if (!Feeds(gpu.device(), {&field::kNumProcesses, &field::kExclusivelyHeld}, compute)) return;
   // The compute list shows the MPS server, and this one its clients.

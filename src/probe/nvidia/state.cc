@@ -204,7 +204,7 @@ class NvidiaJudge {
     for (const size_t position : result.visible) named_.push_back(order[position]);
 
     const auto all = [&](const auto& predicate) { return std::ranges::all_of(order, predicate); };
-    by_uuid_ = mask.value.starts_with("GPU-") || mask.value.starts_with("MIG-");
+    by_uuid_ = HasUuidPrefix(mask.value);
     // "Fastest first" keeps like cards in PCI order.
     const bool alike = all([&](const NvidiaGpu* gpu) {
       return gpu->device.pci_device_id() == order[0]->device.pci_device_id();

@@ -43,4 +43,8 @@ std::string FormatCudaVersion(int version);
 // "3g.40gb" from "NVIDIA H100 80GB HBM3 MIG 3g.40gb". Empty for a whole GPU.
 std::string MigProfileOf(const std::string& model);
 
+inline bool HasUuidPrefix(std::string_view text) {
+  return text.starts_with("GPU-") || text.starts_with("MIG-");
+}
+
 }  // namespace lsxpu

@@ -11,6 +11,8 @@ namespace {
 struct XidReport {
   PciAddress card;
   uint32_t code;
+  // The line in words, which may stand beside the Xid.
+  bool repeats = false;
 };
 
 // "NVRM: Xid (PCI:0000:5d:00 GPU-I:05): 119, pid=4711, ...". Old drivers leave out "PCI:".
@@ -28,7 +30,7 @@ std::optional<XidReport> ParseXidReport(std::string_view text) {
   for (std::string_view word : Words(text)) {
     word = word.substr(0, word.find('\\'));
     if (word.ends_with(':')) word.remove_suffix(1);
-    if (const auto card = PciAddress::Parse(word)) return XidReport{*card, kFallenOffTheBus};
+    if (const auto card = PciAddress::Parse(word)) return XidReport{*card, kFallenOffTheBus, true};
   }
   return std::nullopt;
 }
@@ -50,7 +52,7 @@ XidsByCard ParseXids(std::string_view log, std::optional<uint64_t> uptime_second
       continue;
     v1::Xid& xid = cards[report->card.ToString()][report->code];
     xid.set_code(report->code);
-    xid.set_count(xid.count() + 1);
+    xid.set_count(report->repeats ? std::max(xid.count(), 1U) : xid.count() + 1);
     if (Contains(record, " Nonfatal") || Contains(record, " Fatal"))
       xid.set_fatal(xid.fatal() || Contains(record, " Fatal"));
     const auto microseconds = ParseInteger<uint64_t>(head[2]);

@@ -1,5 +1,7 @@
 #include "probe/pci/bus.h"
 
+#include <algorithm>
+
 #include "model/inventory.h"
 #include "probe/pci/distances.h"
 #include "probe/pci/pci.h"
@@ -23,8 +25,11 @@ PciCards PciBus::CardsOf(Kinds kinds) const {
   for (int i = 0; i < pci_.sightings_size(); ++i) {
     if (!kinds.Has(KindOf(pci_.sightings(i).device()))) continue;
     v1::Device& card = cards.emplace_back(pci_.sightings(i).device());
-    if (i < pcie_.sightings_size()) {
-      card.MergeFrom(pcie_.sightings(i).device());
+    const auto link =
+        std::ranges::find(pcie_.sightings(), card.pci_bus_id(),
+                          [](const Sighting& seen) { return seen.device().pci_bus_id(); });
+    if (link != pcie_.sightings().end()) {
+      card.MergeFrom(link->device());
     } else if (IsFailure(pcie_.outcome()) && pcie_.outcome() != v1::OUTCOME_UNSPECIFIED) {
       MarkGaps(card,
                {&field::kPcieGeneration, &field::kPcieMaxGeneration, &field::kPcieWidth,

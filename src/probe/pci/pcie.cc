@@ -5,6 +5,7 @@
 
 #include "model/pci_address.h"
 #include "model/printable.h"
+#include "probe/base/side_by_side.h"
 #include "probe/pci/pci.h"
 
 namespace lsxpu {
@@ -88,12 +89,13 @@ void ProbePcie(const SysDir& root, const Findings& pci, Reporter& reporter) {
     card.mutable_device()->set_name(CleanName(entry.name));
     ReadPciLocation(device, card);
   }
-  for (const Sighting& card : pci.sightings()) {
-    reporter.Publish();
-    v1::Device& device = *reporter.findings().add_sightings()->mutable_device();
-    device.set_pci_bus_id(card.device().pci_bus_id());
-    ReadPcieLink(PciDir(root, card.device().pci_bus_id()), card, device);
-  }
+  reporter.Publish();
+  ReadSideBySide(pci.sightings(), [&](const Sighting& card) {
+    Sighting link;
+    link.mutable_device()->set_pci_bus_id(card.device().pci_bus_id());
+    ReadPcieLink(PciDir(root, card.device().pci_bus_id()), card, *link.mutable_device());
+    reporter.Send(link);
+  });
 }
 
 }  // namespace lsxpu

@@ -1,4 +1,4 @@
-// RAM and NUMA nodes.
+// NUMA nodes.
 #pragma once
 
 #include <vector>
@@ -14,12 +14,5 @@ std::vector<v1::NumaNode> ReadNumaNodes(const SysDir& root, const std::vector<Co
 
 // The one node of a kernel without NUMA. `cpu` gives its memory.
 v1::NumaNode WholeMachineNode(const std::vector<Core>& cores, const v1::Device& cpu);
-
-// Sets memory_size and memory_free to the host's RAM. That leaves out GPU memory that shows as
-// NUMA nodes, which /proc/meminfo counts.
-void ReadHostMemory(const SysDir& root, const std::vector<v1::NumaNode>& nodes, v1::Device& device);
-
-// Bytes that are set aside as huge pages, which an ordinary allocation cannot get.
-Answer<uint64_t> ReservedHugePages(const SysDir& root);
 
 }  // namespace lsxpu

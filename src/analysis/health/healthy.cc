@@ -1,0 +1,47 @@
+#include "analysis/health/healthy.h"
+
+#include "analysis/health/card_health.h"
+#include "analysis/health/doctor.h"
+#include "analysis/health/state_finding.h"
+#include "model/reading.h"
+
+namespace lsxpu {
+namespace {
+
+// Why a device without a failure is still not known to be healthy.
+std::optional<Gap> DoubtAboutHealth(const v1::Device& device, const CardHealth::Result& health,
+                                    const v1::Host& host) {
+  if (IsUsable(device) == Truth::kUnknown)
+    return Gap{Known::kFailed, "its state is " + DescribeState(device)};
+  if (health.doubt) return Gap{Known::kFailed, *health.doubt};
+  for (const v1::ProbeReport& probe : host.probes()) {
+    if (probe.outcome() == v1::OUTCOME_UNAVAILABLE && KindsOf(probe).Has(KindOf(device)))
+      return Gap{Known::kNotRead, "the library of the " + probe.probe() + " probe is missing"};
+  }
+  if (!health.any_reading || !DriverWorks(device))
+    return Gap{Known::kNotRead, "no health reading was made"};
+  return std::nullopt;
+}
+
+}  // namespace
+
+void DeriveHealthy(v1::Host& host) {
+  CardHealth cards(host);
+  for (v1::Device& device : *host.mutable_devices()) {
+    if (IsCpu(device)) continue;
+    ClearReading(field::kHealthy, device);
+    const CardHealth::Result& health = cards.Of(device);
+
+    if (device.state() == v1::STATE_BROKEN ||
+        JudgeState(device, host, {}).severity() == v1::SEVERITY_FAILURE ||
+        IsHealthy(health.findings) == Truth::kFalse) {
+      device.set_healthy(false);
+    } else if (const auto gap = DoubtAboutHealth(device, health, host)) {
+      MarkGap(device, field::kHealthy, *gap);
+    } else {
+      device.set_healthy(true);
+    }
+  }
+}
+
+}  // namespace lsxpu

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <memory>
+
+#include "probe/base/backend.h"
+
+namespace lsxpu {
+
+std::unique_ptr<Backend> MakeIntelBackend(const Site& site);
+
+}  // namespace lsxpu

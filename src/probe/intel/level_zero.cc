@@ -1,0 +1,216 @@
+#include "probe/intel/level_zero.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+
+#include "model/fields.h"
+#include "model/inventory.h"
+#include "model/pci_address.h"
+#include "model/printable.h"
+#include "probe/base/driver_library.h"
+#include "probe/intel/abi.h"
+
+namespace lsxpu {
+namespace {
+
+Gap LevelZeroGap(int error) {
+  if (error == ze::kUnsupported || error == ze::kUninitialized) return {};
+  return {Known::kFailed, DescribeLevelZeroError(error),
+          error == ze::kNoPermission ? EPERM : error};
+}
+
+class LevelZero {
+ public:
+  explicit LevelZero(const DriverLibrary& library) : library_(library) {}
+
+  // Sysman has handles of its own, or in an older loader takes the others once a variable is set.
+  int Start() {
+    unsetenv("ZE_AFFINITY_MASK");
+    unsetenv("ZES_ENABLE_SYSMAN");
+    own_sysman_ = library_.Call(ze::kInitSysman, 0) == ze::kSuccess;
+    if (!own_sysman_) setenv("ZES_ENABLE_SYSMAN", "1", 1);
+    return library_.Call(ze::kInit, ze::kGpusOnly);
+  }
+
+  // Those of the first driver that has any, as PyTorch takes them.
+  std::vector<ze::Handle> Gpus() const {
+    for (const ze::Handle driver : List<ze::Handle>(ze::kGetDrivers).Required()) {
+      auto devices = List<ze::Handle>(ze::kGetDevices, driver).Required();
+      if (!devices.empty()) return devices;
+    }
+    return {};
+  }
+
+  Sighting Read(ze::Handle gpu) const {
+    Sighting sighting;
+    v1::Device& device = *sighting.mutable_device();
+    const auto address = AddressOf(ze::kGetPci, gpu);
+    if (address) device.set_pci_bus_id(*address);
+    ze::EuCount eus;
+    ze::DeviceProperties asked;
+    asked.header.next = &eus;
+    const auto properties = Get(ze::kGetProperties, gpu, asked);
+    for (const Gap& gap : {address.gap(), properties.gap()}) {
+      if (gap.error == ze::kDeviceLost || gap.error == ze::kResetRequired)
+        sighting.set_error(gap.error);
+    }
+    if (sighting.error() != 0) return sighting;
+    if (!properties || address.failed())
+      throw std::runtime_error("Level Zero cannot identify a GPU: " +
+                               (properties ? address.gap() : properties.gap()).reason);
+    Describe(*properties, eus.total, device);
+    Record(device, field::kNumTiles,
+           List<ze::Handle>(ze::kGetTiles, gpu).Map([](const auto& tiles) {
+             return std::max<size_t>(tiles.size(), 1);
+           }));
+    Record(device, field::kUsableMemory,
+           List<ze::MemoryProperties>(ze::kGetMemory, gpu)
+               .Map([](const auto& modules) {
+                 uint64_t bytes = 0;
+                 for (const ze::MemoryProperties& module : modules) bytes += module.bytes;
+                 return bytes;
+               })
+               .IfPositive());
+    if (const auto managed = own_sysman_ ? FindInSysman(device.pci_bus_id()) : gpu)
+      ReadSysman(*managed, sighting);
+    return sighting;
+  }
+
+ private:
+  template <typename Item>
+  Answer<Item> Get(ze::Getter<Item> getter, ze::Handle handle, Item item = {}) const {
+    const int error = library_.Call(getter, handle, &item);
+    return error == ze::kSuccess ? Answer(item) : LevelZeroGap(error);
+  }
+
+  template <typename Item, typename Lister, typename... Owner>
+  Answer<std::vector<Item>> List(Lister lister, Owner... owner) const {
+    uint32_t count = 0;
+    int error = library_.Call(lister, owner..., &count, nullptr);
+    if (count >= kMaxDevices)
+      return Gap{Known::kFailed, fmt::format("{} counts {}", lister.name, count)};
+    std::vector<Item> items(count);
+    if (error == ze::kSuccess && count > 0)
+      error = library_.Call(lister, owner..., &count, items.data());
+    items.resize(std::min<size_t>(count, items.size()));
+    return error == ze::kSuccess ? Answer(items) : LevelZeroGap(error);
+  }
+
+  template <typename Pci>
+  Answer<std::string> AddressOf(ze::Getter<Pci> getter, ze::Handle handle) const {
+    return Get(getter, handle).Map([](const Pci& pci) {
+      return PciAddress{pci.domain, static_cast<uint8_t>(pci.bus), static_cast<uint8_t>(pci.device),
+                        static_cast<uint8_t>(pci.function)}
+          .ToString();
+    });
+  }
+
+  // The UUID is left out: it is made of the address and the ids, so like hosts share it.
+  static void Describe(ze::DeviceProperties properties, uint32_t eus, v1::Device& device) {
+    properties.name.back() = '\0';
+    if (const std::string name = CleanName(properties.name.data()); !name.empty()) {
+      device.set_model(name);
+      device.set_model_source(v1::MODEL_SOURCE_DRIVER);
+    }
+    device.set_pci_device_id(fmt::format("{:#06x}", properties.product));
+    device.set_integrated((properties.flags & ze::kFlagIntegrated) != 0);
+    device.set_ecc_enabled((properties.flags & ze::kFlagEcc) != 0);
+    if (properties.megahertz > 0) device.set_frequency(properties.megahertz);
+    Record(device, field::kNumCores,
+           Answer(properties.eus_per_core)
+               .IfPositive()
+               .Map([&](uint32_t per_core) { return eus / per_core; })
+               .IfPositive());
+  }
+
+  std::optional<ze::Handle> FindInSysman(const std::string& address) const {
+    for (const ze::Handle driver : List<ze::Handle>(ze::kGetSysmanDrivers).ValueOr({})) {
+      for (const ze::Handle device : List<ze::Handle>(ze::kGetSysmanDevices, driver).ValueOr({})) {
+        if (AddressOf(ze::kGetSysmanPci, device) == address) return device;
+      }
+    }
+    return std::nullopt;
+  }
+
+  void ReadSysman(ze::Handle managed, Sighting& sighting) const {
+    constexpr const char* kNeed = "Level Zero tells it only to root";
+    v1::Device& device = *sighting.mutable_device();
+    const auto state = Get(ze::kGetState, managed).Privileged(kNeed);
+    if (state && (state->reset & ze::kWedged) != 0) sighting.set_error(ze::kResetRequired);
+    if (state.gap().error == ze::kDeviceLost) sighting.set_error(ze::kDeviceLost);
+    Record(device, field::kRepairPending, state.Map([](const ze::DeviceState& given) {
+      return (given.reset & ze::kRepairDue) != 0;
+    }));
+
+    const Fields fields = {&field::kMemorySize, &field::kMemoryFree, &field::kMemoryHealth};
+    const auto modules = List<ze::Handle>(ze::kGetModules, managed)
+                             .If([](const auto& all) { return !all.empty(); })
+                             .Privileged(kNeed);
+    if (!Feeds(device, fields, modules)) return;
+    Answer<uint64_t> size = uint64_t{0};
+    Answer<ze::ModuleState> total = ze::ModuleState();
+    for (const ze::Handle module : *modules) {
+      size = size.Then([&](uint64_t sum) {
+        return Get(ze::kGetModuleProperties, module)
+            .Map(&ze::ModuleProperties::bytes)
+            .IfPositive()
+            .Map([&](uint64_t bytes) { return sum + bytes; });
+      });
+      total = total.Then([&](const ze::ModuleState& sum) {
+        return Get(ze::kGetModuleState, module).Map([&](const ze::ModuleState& one) {
+          return ze::ModuleState{.health = std::max(sum.health, one.health),
+                                 .free = sum.free + one.free};
+        });
+      });
+    }
+    Record(device, field::kMemorySize, size.Privileged(kNeed));
+    if (size) device.set_memory_source(v1::MEMORY_SOURCE_LEVEL_ZERO);
+    Record(device, field::kMemoryFree, total.Privileged(kNeed).Map(&ze::ModuleState::free));
+    // Our words have Level Zero's numbers.
+    Record(device, field::kMemoryHealth,
+           total.Privileged(kNeed)
+               .Map(&ze::ModuleState::health)
+               .If([](uint32_t health) {
+                 return health >= ze::kMemoryOk && health <= ze::kMemoryReplace;
+               })
+               .Map([](uint32_t health) { return static_cast<v1::MemoryHealth>(health); }));
+  }
+
+  const DriverLibrary& library_;
+  bool own_sysman_ = false;
+};
+
+}  // namespace
+
+std::string DescribeLevelZeroError(int error) {
+  const std::map<int, std::string> meanings = {{ze::kDeviceLost, "the device is lost"},
+                                               {ze::kResetRequired, "the GPU needs a reset"},
+                                               {ze::kNoPermission, "permission denied"}};
+  return fmt::format("{} (Level Zero error {:#x})",
+                     meanings.contains(error) ? meanings.at(error) : "the call failed", error);
+}
+
+void ProbeLevelZero(const std::optional<std::string>& driver_dir, Reporter& reporter) {
+  const auto library = DriverLibrary::Load("libze_loader.so.1", driver_dir, ze::kUnsupported);
+  if (!library) {
+    reporter.Conclude(v1::OUTCOME_SKIPPED, "Level Zero is not installed");
+    return;
+  }
+  LevelZero level_zero(*library);
+  const int error = level_zero.Start();
+  reporter.findings().set_init_error(error);
+  if (error == ze::kUninitialized || error == ze::kNoPermission) {
+    reporter.Conclude(v1::OUTCOME_SKIPPED, "Level Zero's loader finds no driver that works");
+  } else if (error != ze::kSuccess) {
+    reporter.Conclude(v1::OUTCOME_ERROR, DescribeLevelZeroError(error));
+  } else {
+    for (const ze::Handle gpu : level_zero.Gpus())
+      *reporter.findings().add_sightings() = level_zero.Read(gpu);
+    reporter.findings().set_listed_all(true);
+  }
+}
+
+}  // namespace lsxpu

@@ -1,0 +1,96 @@
+#include "probe/intel/masks.h"
+
+#include <algorithm>
+#include <set>
+
+#include "model/fields.h"
+#include "model/inventory.h"
+#include "model/printable.h"
+#include "model/reading.h"
+#include "model/strings.h"
+
+namespace lsxpu {
+namespace {
+
+using IntelGpus = std::vector<v1::Device*>;
+
+void KeepOnly(const std::set<size_t>& kept, const Mask& mask,
+              const std::optional<std::string>& complaint, IntelGpus& gpus, v1::Host& host) {
+  IntelGpus left;
+  List places;
+  for (size_t i = 0; i < gpus.size(); ++i) {
+    if (kept.contains(i)) {
+      places.push_back(PlaceOf(*left.emplace_back(gpus[i])));
+    } else if (gpus[i]->state() == v1::STATE_USABLE) {
+      SetState(*gpus[i], v1::STATE_HIDDEN, v1::CAUSE_MASKED, mask.ToString());
+    }
+  }
+  gpus = std::move(left);
+  NoteMask(mask, places, complaint, v1::DEVICE_TYPE_OTHER, host);
+}
+
+// Without its index `exec` cannot name it, and so cannot widen what it does not understand.
+void WithholdIndex(v1::Device& gpu, const std::string& why) {
+  gpu.clear_id();
+  MarkGap(gpu, field::kId, {Known::kNotRead, why});
+}
+
+// Unlike CUDA's, it does not reorder, and an entry that names nothing is passed over.
+void ApplyAffinityMask(const Mask& mask, IntelGpus& gpus, v1::Host& host) {
+  std::set<size_t> kept;
+  std::optional<std::string> complaint;
+  for (const std::string_view entry : Split(mask.value, ',')) {
+    const auto parts = Split(Trim(entry), '.');
+    const auto index = IndexBelow(ParseInteger<size_t>(parts[0]), gpus.size());
+    // Where each tile is a device of its own, none can be named so.
+    const bool of_tile = parts.size() > 1;
+    if (index && !(of_tile && gpus[*index]->has_partition())) {
+      kept.insert(*index);
+      if (of_tile) WithholdIndex(*gpus[*index], mask.ToString() + " gives only some of its tiles");
+    } else if (mask.value != VendorOf(v1::KIND_XPU).mask.none) {
+      complaint = Quoted(entry) + " names no GPU";
+    }
+  }
+  KeepOnly(kept, mask, complaint, gpus, host);
+}
+
+// One term for Level Zero or for all back ends: "level_zero:0,1", "*:gpu". Nothing for any other.
+std::optional<std::set<size_t>> ReadDeviceSelector(std::string_view text, size_t count) {
+  if (!ConsumePrefix(text, "level_zero:") && !ConsumePrefix(text, "*:")) return std::nullopt;
+  std::set<size_t> kept;
+  for (const std::string_view entry : Split(text, ',')) {
+    const auto index = ParseInteger<size_t>(entry);
+    if (!index && entry != "*" && entry != "gpu") return std::nullopt;
+    for (size_t i = 0; i < count; ++i) {
+      if (index.value_or(i) == i) kept.insert(i);
+    }
+  }
+  return kept;
+}
+
+}  // namespace
+
+void ApplyIntelMasks(const std::optional<Mask>& affinity_mask, const std::optional<Mask>& selector,
+                     std::vector<v1::Device*> gpus, v1::Host& host) {
+  if (gpus.empty()) return;
+  if (affinity_mask && !affinity_mask->value.empty()) ApplyAffinityMask(*affinity_mask, gpus, host);
+  if (selector && !selector->value.empty()) {
+    const auto kept = ReadDeviceSelector(Lower(selector->value), gpus.size());
+    if (!kept) {
+      const std::string why = "lsxpu does not understand " + selector->ToString();
+      for (v1::Device* gpu : gpus) {
+        WithholdIndex(*gpu, why);
+        MarkGaps(*gpu, {&field::kOrdinal, &field::kSyclOrdinal}, {Known::kNotRead, why});
+      }
+      return;
+    }
+    KeepOnly(*kept, *selector, std::nullopt, gpus, host);
+  }
+  for (uint32_t i = 0; i < gpus.size(); ++i) gpus[i]->set_sycl_ordinal(i);
+  // PyTorch numbers an integrated GPU only if it sees no other.
+  if (!std::ranges::all_of(gpus, &v1::Device::integrated))
+    std::erase_if(gpus, [](const v1::Device* gpu) { return gpu->integrated(); });
+  for (uint32_t i = 0; i < gpus.size(); ++i) gpus[i]->set_ordinal(i);
+}
+
+}  // namespace lsxpu

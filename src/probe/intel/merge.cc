@@ -1,0 +1,135 @@
+#include "probe/intel/merge.h"
+
+#include <algorithm>
+#include <map>
+
+#include "model/fields.h"
+#include "model/inventory.h"
+#include "probe/base/diagnosis.h"
+#include "probe/intel/abi.h"
+#include "probe/intel/level_zero.h"
+#include "probe/intel/masks.h"
+#include "probe/intel/products.h"
+
+namespace lsxpu {
+namespace {
+
+Diagnosis DiagnoseLevelZeroError(int error) {
+  return {v1::STATE_BROKEN,
+          error == ze::kDeviceLost ? v1::CAUSE_GPU_LOST : v1::CAUSE_RECOVERY_REQUIRED,
+          DescribeLevelZeroError(error)};
+}
+
+// The first layer that stops a card which Level Zero does not list.
+Diagnosis FindFirstStop(const v1::Device& card, const Sighting* sysfs, const Findings& level_zero) {
+  if (!card.has_kernel_driver())
+    return {v1::STATE_NO_DRIVER, v1::CAUSE_NO_KERNEL_DRIVER, "neither xe nor i915 is bound to it"};
+  if (card.kernel_driver() != "xe" && card.kernel_driver() != "i915") {
+    return {v1::STATE_NO_DRIVER, v1::CAUSE_OTHER_KERNEL_DRIVER,
+            "the kernel driver " + card.kernel_driver() + " holds it"};
+  }
+  if (auto node = sysfs != nullptr && !sysfs->nodes().empty() ? DiagnoseNode(sysfs->nodes(0))
+                                                              : std::nullopt)
+    return *node;
+  if (level_zero.outcome() == v1::OUTCOME_SKIPPED)
+    return {v1::STATE_UNSUPPORTED, v1::CAUSE_LIBRARY_MISSING, level_zero.message()};
+  if (level_zero.outcome() == v1::OUTCOME_ERROR)
+    return {v1::STATE_BROKEN, v1::CAUSE_INIT_FAILED, "zeInit: " + level_zero.message()};
+  for (const Sighting& other : level_zero.sightings()) {
+    if (other.error() != 0 && !other.device().has_pci_bus_id())
+      return DiagnoseLevelZeroError(other.error());
+    if (other.device().pci_device_id() != card.pci_device_id()) continue;
+    if (!other.device().has_pci_bus_id())
+      return {v1::STATE_UNKNOWN, v1::CAUSE_PROBE_FAILED,
+              "Level Zero does not say which of its like it lists"};
+    return {v1::STATE_BROKEN, v1::CAUSE_NOT_IN_DRIVER, "Level Zero lists only others of its like"};
+  }
+  return {v1::STATE_UNSUPPORTED, v1::CAUSE_NO_RUNTIME, "Level Zero does not list it"};
+}
+
+Diagnosis DiagnoseUnlistedCard(const v1::Device& card, const Sighting* sysfs,
+                               const Findings& level_zero) {
+  if (IsFailure(level_zero.outcome())) return DiagnoseFailedProbe("level-zero", level_zero);
+  const bool skipped = level_zero.outcome() == v1::OUTCOME_SKIPPED;
+  if (skipped && level_zero.message().empty())
+    return {v1::STATE_UNSUPPORTED, v1::CAUSE_NOT_ASKED, "Level Zero was not asked"};
+  Diagnosis stop = FindFirstStop(card, sysfs, level_zero);
+  // Without the library nobody has set out to compute on it.
+  if (skipped && level_zero.init_error() == 0) stop.state = v1::STATE_UNSUPPORTED;
+  return stop;
+}
+
+// By their place in Level Zero's order. An older driver gives no address, and then a card's product
+// must tell it apart.
+std::vector<uint32_t> ListedAs(const v1::Device& card, const IntelEvidence& evidence) {
+  const bool alone =
+      std::ranges::count(evidence.pci_cards, card.pci_device_id(), &v1::Device::pci_device_id) == 1;
+  std::vector<uint32_t> positions;
+  for (int i = 0; i < evidence.level_zero.sightings_size(); ++i) {
+    const v1::Device& seen = evidence.level_zero.sightings(i).device();
+    if (seen.has_pci_bus_id() ? seen.pci_bus_id() == card.pci_bus_id()
+                              : alone && seen.pci_device_id() == card.pci_device_id())
+      positions.push_back(i);
+  }
+  return positions;
+}
+
+const Sighting* AddSysfsFacts(const Findings& sysfs, v1::Device& card) {
+  DescribeIntelProduct(card);
+  const auto found =
+      std::ranges::find(sysfs.sightings(), card.pci_bus_id(),
+                        [](const Sighting& seen) { return seen.device().pci_bus_id(); });
+  const Sighting* seen = found != sysfs.sightings().end() ? &*found : nullptr;
+  if (seen != nullptr) card.MergeFrom(seen->device());
+  if (IsFailure(sysfs.outcome()) && (seen == nullptr || !seen->complete())) {
+    MarkGaps(card,
+             {&field::kFrequency, &field::kTemperature, &field::kPowerLimit, &field::kThrottled},
+             GapOfProbe("intel", sysfs));
+  }
+  return seen;
+}
+
+void AddLevelZeroFacts(const Sighting& seen, std::optional<size_t> tile, v1::Device& gpu) {
+  v1::Device facts = seen.device();
+  if (gpu.has_frequency()) facts.clear_frequency();
+  if (tile) {
+    gpu.set_partition(std::to_string(*tile));
+    // Sysman speaks of the whole card.
+    for (const Field* field : {&field::kMemorySize, &field::kMemoryFree, &field::kMemorySource})
+      ClearReading(*field, facts);
+  }
+  gpu.MergeFrom(facts);
+  gpu.set_state(v1::STATE_USABLE);
+  if (seen.error() != 0) Apply(DiagnoseLevelZeroError(seen.error()), gpu);
+}
+
+}  // namespace
+
+void AddIntelGpus(const IntelEvidence& evidence, v1::Host& host) {
+  // A GPU that is not on PCI still takes its place in the order.
+  std::vector<v1::Device> strangers(static_cast<size_t>(evidence.level_zero.sightings_size()));
+  std::vector<v1::Device*> listed;
+  for (v1::Device& stranger : strangers) listed.push_back(&stranger);
+  for (v1::Device card : evidence.pci_cards) {
+    const Sighting* sysfs = AddSysfsFacts(evidence.sysfs, card);
+    const auto positions =
+        evidence.level_zero.listed_all() ? ListedAs(card, evidence) : std::vector<uint32_t>();
+    for (size_t tile = 0; tile < std::max<size_t>(positions.size(), 1); ++tile) {
+      v1::Device& gpu = *host.add_devices() = card;
+      if (positions.empty()) {
+        Apply(DiagnoseUnlistedCard(card, sysfs, evidence.level_zero), gpu);
+      } else {
+        AddLevelZeroFacts(evidence.level_zero.sightings(static_cast<int>(positions[tile])),
+                          positions.size() > 1 ? std::optional(tile) : std::nullopt, gpu);
+        gpu.set_id(positions[tile]);
+        listed[positions[tile]] = &gpu;
+      }
+      if (sysfs != nullptr && sysfs->error() != 0)
+        SetState(gpu, v1::STATE_BROKEN, v1::CAUSE_HARDWARE_FAULT,
+                 "it is in survivability mode, and needs flashing");
+    }
+  }
+  ApplyIntelMasks(evidence.affinity_mask, evidence.selector, listed, host);
+}
+
+}  // namespace lsxpu

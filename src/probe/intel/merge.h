@@ -1,0 +1,18 @@
+#pragma once
+
+#include "probe/base/backend.h"
+#include "probe/base/masks.h"
+
+namespace lsxpu {
+
+struct IntelEvidence {
+  PciCards pci_cards;
+  Findings sysfs;
+  Findings level_zero;
+  std::optional<Mask> affinity_mask;
+  std::optional<Mask> selector;
+};
+
+void AddIntelGpus(const IntelEvidence& evidence, v1::Host& host);
+
+}  // namespace lsxpu

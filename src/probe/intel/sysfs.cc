@@ -1,0 +1,99 @@
+#include "probe/intel/sysfs.h"
+
+#include "model/fields.h"
+#include "model/inventory.h"
+#include "probe/base/diagnosis.h"
+#include "probe/base/side_by_side.h"
+#include "probe/pci/pci.h"
+
+namespace lsxpu {
+namespace {
+
+// The entry with the highest number, such as "card1".
+Answer<std::string> LastNumbered(const SysDir& dir, const std::string& prefix) {
+  return dir.Numbered(prefix)
+      .If([](const auto& numbers) { return !numbers.empty(); })
+      .Map([&](const auto& numbers) { return prefix + std::to_string(numbers.back()); });
+}
+
+// One figure, where xe keeps it or else where i915 does.
+Answer<uint32_t> ReadOfEngine(const SysDir& card, const std::string& of_xe,
+                              const std::string& of_i915) {
+  return card.Number<uint32_t>("tile0/gt0/freq0/" + of_xe).OrElse([&] {
+    return LastNumbered(card.Dir("drm"), "card").Then([&](const std::string& name) {
+      return card.Dir("drm").Dir(name).Number<uint32_t>(of_i915);
+    });
+  });
+}
+
+// The first that the card has. A failure is not papered over.
+Answer<double> ReadFirst(const SysDir& hwmon, std::initializer_list<const char*> names,
+                         double per_unit) {
+  for (const char* name : names) {
+    const auto number = hwmon.Number<int64_t>(name).IfPositive();
+    if (number || number.failed())
+      return number.Map([&](int64_t n) { return static_cast<double>(n) / per_unit; });
+  }
+  return Gap();
+}
+
+void ReadIntelLoad(const SysDir& card, v1::Device& device) {
+  using namespace field;
+  const Fields sensors = {&kTemperature, &kSlowdownTemperature, &kMemoryTemperature, &kPowerLimit};
+  if (IsAsleep(card)) {
+    MarkGaps(device, sensors, AsleepGap());
+    MarkGap(device, kThrottled, AsleepGap());
+    return;
+  }
+  Record(device, kThrottled,
+         ReadOfEngine(card, "throttle/status", "gt/gt0/throttle_reason_status")
+             .Then([&](uint32_t held) -> Answer<bool> {
+               if (held == 0) return false;
+               // The status is also set at the power cap, which is no fault.
+               const auto reason = [&](const std::string& name) {
+                 return ReadOfEngine(card, "throttle/reason_" + name,
+                                     "gt/gt0/throttle_reason_" + name);
+               };
+               if (reason("thermal") == 1U) device.add_throttle_reasons("hw_thermal");
+               if (reason("prochot") == 1U) device.add_throttle_reasons("hw_slowdown");
+               return !device.throttle_reasons().empty() ||
+                      (reason("pl1") != 1U && reason("pl2") != 1U);
+             }));
+  const auto name = LastNumbered(card.Dir("hwmon"), "hwmon");
+  if (!Feeds(device, sensors, name)) return;
+  const SysDir hwmon = card.Dir("hwmon").Dir(*name);
+  Record(device, kTemperature, ReadFirst(hwmon, {"temp1_input", "temp2_input"}, 1e3));
+  Record(device, kSlowdownTemperature, ReadFirst(hwmon, {"temp2_crit"}, 1e3));
+  Record(device, kMemoryTemperature, ReadFirst(hwmon, {"temp3_input"}, 1e3));
+  Record(device, kPowerLimit, ReadFirst(hwmon, {"power1_max", "power2_max", "power1_cap"}, 1e6));
+}
+
+}  // namespace
+
+void ProbeIntelSysfs(const SysDir& root, const PciCards& cards, Needs needs, Reporter& reporter) {
+  ReadSideBySide(cards, [&](const v1::Device& listed) {
+    const SysDir card = PciDir(root, listed.pci_bus_id());
+    Sighting sighting;
+    sighting.set_number(static_cast<uint32_t>(&listed - cards.data()));
+    v1::Device& device = *sighting.mutable_device() = NewDevice(VendorOf(v1::KIND_XPU));
+    device.set_pci_bus_id(listed.pci_bus_id());
+    // Only root may read it, and it exists only in that state.
+    if (card.Exists("survivability_mode")) sighting.set_error(EIO);
+    Record(device, field::kDeviceMinor,
+           card.Dir("drm")
+               .Numbered("renderD")
+               .If([](const auto& minors) { return !minors.empty(); })
+               .Map([](const auto& minors) { return minors.front(); }));
+    if (root.live() && device.has_device_minor())
+      *sighting.add_nodes() = CheckNode(DeviceNodeOf(device));
+    reporter.Send(sighting);
+    if (needs.Has(v1::TOPIC_COMPUTE))
+      Record(device, field::kFrequency,
+             ReadOfEngine(card, "rp0_freq", "gt_RP0_freq_mhz").IfPositive());
+    if (needs.Has(v1::TOPIC_LOAD)) ReadIntelLoad(card, device);
+    sighting.set_complete(true);
+    reporter.Send(sighting);
+  });
+}
+
+}  // namespace lsxpu

@@ -1,0 +1,19 @@
+// For LD_PRELOAD: opening a file whose path holds $STUCK_FILE never returns, as with a wedged
+// firmware.
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <string>
+
+// NOLINTNEXTLINE(readability-identifier-naming): POSIX chose the name.
+extern "C" int openat(int folder, const char* name, int flags, unsigned mode) {
+  static const auto kReal = reinterpret_cast<decltype(&openat)>(dlsym(RTLD_NEXT, "openat"));
+  std::error_code ignored;
+  const std::string path =
+      std::filesystem::read_symlink("/proc/self/fd/" + std::to_string(folder), ignored) / name;
+  const char* stuck = std::getenv("STUCK_FILE");
+  while (stuck != nullptr && path.find(stuck) != std::string::npos) pause();
+  return kReal(folder, name, flags, mode);
+}
