@@ -24,7 +24,7 @@ std::vector<Command> MakeCommands() {
   const std::string probing = " --sysroot --driver-dir --timeout --task";
   const std::string sources = " --from --from-attributes --input-format" + probing;
   const std::string report = " --format --json --no-header";
-  const std::string listing = "--where --all --as --columns" + report + sources;
+  const std::string listing = "--where --all --as --columns --sort" + report + sources;
   const std::vector<Format> verdict_formats = ReportFormats({Format::kJunit, Format::kMarkdown});
   return {
       {.name = "list",
@@ -59,6 +59,15 @@ std::vector<Command> MakeCommands() {
            {{"Large, recent GPUs", "lsxpu filter --where 'cuda and memory >= 40GiB and cc >= 8.0'"},
             {"The same for a TensorFlow task",
              "lsxpu filter --where 'cc >= 8.0' --as job-filters --task /job:worker/task:0"}}},
+      {.name = "ps",
+       .arguments = "[SEL...]",
+       .run = RunPs,
+       .summary = "The processes on each GPU",
+       .description = "In a container a pid may be the host's, and then it has no user or command. "
+                      "Exits 3 if a GPU does not tell its processes.",
+       .flags = "--where" + report + probing,
+       .formats = ReportFormats(),
+       .examples = {{"Who is on the first GPU", "lsxpu ps cuda:0"}}},
       {.name = "get",
        .arguments = "TERM",
        .run = RunGet,
@@ -110,11 +119,13 @@ std::vector<Command> MakeCommands() {
        .run = RunExec,
        .summary = "Run a command on chosen GPUs",
        .description = "Sets the visibility variables and becomes the command. It only narrows an "
-                      "inherited mask, and "
-                      "it reserves nothing. Its own failures are 125, 126 and 127.",
-       .flags = "--where --count --bind" + probing,
+                      "inherited mask. A lock binds only those who ask for one, and keeps no queue "
+                      "order. Its own failures are 125, 126 and 127.",
+       .flags = "--where --count --lock --wait --ctest --bind" + probing,
        .examples = {{"The two freest GPUs, and the CPUs near them",
-                     "lsxpu exec -n 2 --bind -- env"}}},
+                     "lsxpu exec -n 2 --bind -- env"},
+                    {"Two GPUs of my own, as soon as they are free",
+                     "lsxpu exec -n 2 --where idle --wait 2h -- python train.py"}}},
       {.name = "export",
        .arguments = "TARGET [SEL...]",
        .run = RunExport,

@@ -29,6 +29,9 @@ class DeviceWriter {
 std::unique_ptr<DeviceWriter> MakeRecordWriter(const Options& options, bool detailed,
                                                const Source& source, Console& console);
 
+// `key` is the value of --sort.
+std::unique_ptr<DeviceWriter> MakeSortedWriter(std::string_view key,
+                                               std::unique_ptr<DeviceWriter> record_writer);
 // The upstream message that --as names.
 std::unique_ptr<DeviceWriter> MakeUpstreamWriter(const Options& options, const Source& source,
                                                  Console& console);

@@ -1,6 +1,7 @@
 #include "help.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "help_sections.h"
 #include "model/strings.h"
@@ -35,6 +36,13 @@ std::string SectionText(const HelpSection& section, const TextStyle& style) {
   return text;
 }
 
+// Those for TensorFlow, and for looking at another machine's files.
+bool IsRare(const Flag* flag) {
+  return std::ranges::count(Words("--as --job-filters --cluster-filters --from-attributes --task "
+                                  "--input-format --sysroot --driver-dir"),
+                            flag->name) > 0;
+}
+
 std::string HelpExample(const Command::Example& example, const TextStyle& style) {
   return "  " + style.Paint("# " + std::string(example.purpose), Tone::kFaint) + "\n  " +
          std::string(example.line) + "\n";
@@ -67,8 +75,11 @@ std::string CommandHelp(const Command& command, const TextStyle& style) {
       "usage: lsxpu " + std::string(command.name) + " [FLAGS] " + std::string(command.arguments);
   text = std::string(Trim(text)) + "\n\n" +
          prose.Indent(0, std::string(command.summary) + ". " + std::string(command.description));
+  std::vector<const Flag*> flags = command.OwnFlags();
+  const auto rare = std::ranges::stable_partition(flags, std::not_fn(IsRare));
   text += HelpHeading("Flags", prose);
-  for (const Flag* flag : command.OwnFlags()) {
+  for (const Flag* flag : flags) {
+    if (!rare.empty() && flag == rare.front()) text += HelpHeading("Rarer flags", prose);
     const auto words = command.WordsFor(*flag);
     text += HelpEntry(flag->Usage(),
                       std::string(flag->help) + (words.empty() ? "" : ": " + Join(words, ", ")), 26,

@@ -77,6 +77,8 @@ HelpSection EnvironmentSection() {
            {"HSA_OVERRIDE_GFX_VERSION", "Is reported, and changes no field."},
            {"CUDA_HOME, CUDA_PATH, CONDA_PREFIX, LD_LIBRARY_PATH, ROCM_PATH",
             "Where library versions are looked for."},
+           {"ZE_AFFINITY_MASK, ONEAPI_DEVICE_SELECTOR", "Hide Intel GPUs."},
+           {"LSXPU_LOCK_DIR", "The folder of exec's locks (default /tmp/lsxpu-locks)."},
            {"TF_CONFIG", "Names the TensorFlow task, unless --task does."},
            {"NO_COLOR, COLUMNS", "Turn colour off, and set the width of text on a terminal."}}};
 }

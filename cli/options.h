@@ -39,6 +39,10 @@ struct Options {
   std::vector<std::string> files;
   std::optional<std::string> fail_on;
   bool bind = false;
+  bool lock = false;
+  std::optional<std::string> wait;
+  bool ctest = false;
+  std::optional<std::string> sort;
   std::optional<std::string> output;
   bool redact = false;
   std::optional<std::string> message;

@@ -10,8 +10,8 @@
 namespace lsxpu {
 namespace {
 
-constexpr std::string_view kSummaryColumns =
-    "name,id,model,architecture,num_cores,memory_size,numa_node,state";
+constexpr std::string_view kCsvColumns =
+    "host,name,id,model,architecture,num_cores,memory_size,numa_node,state";
 
 void AppendColumns(std::string_view names, Fields& columns) {
   for (std::string_view name : Split(names, ',')) {
@@ -52,7 +52,8 @@ class RecordWriter : public DeviceWriter {
         standard_ && (detailed_ || (format_ != Format::kText && format_ != Format::kCsv));
     if (whole)
       return named_topics_ | (kEverything.topics - Topics{v1::TOPIC_PEERS, v1::TOPIC_INFOROM});
-    return TopicsOf(columns_);
+    return TopicsOf(columns_) |
+           (standard_ && format_ == Format::kText ? field::kHealthy.topics : Topics());
   }
 
   void Add(const v1::Host& /*host*/, const Devices& devices) override {
@@ -87,8 +88,8 @@ class RecordWriter : public DeviceWriter {
   void AddStandardColumns() {
     if (!detailed_) {
       // A script's columns must not shift when a second host appears.
-      if (format_ == Format::kCsv) AppendColumns("host", columns_);
-      AppendColumns(kSummaryColumns, columns_);
+      if (format_ == Format::kCsv) AppendColumns(kCsvColumns, columns_);
+      if (format_ == Format::kText) columns_ = OverviewFields();
       return;
     }
     for (const Field* field : field::All()) {

@@ -42,11 +42,7 @@ class VerdictWriter {
         if (test.severity == fail_on_ && format_ == Format::kJunit)
           test.severity = v1::SEVERITY_FAILURE;
       }
-      // A job summary has room only for what needs attention.
-      if (format_ == Format::kMarkdown && source_.fleet()) {
-        std::erase_if(cases,
-                      [](const TestCase& test) { return test.severity < v1::SEVERITY_WARNING; });
-      }
+      if (format_ == Format::kMarkdown) LeadWithTrouble(cases);
       console_.Write(format_ == Format::kJunit ? JunitSuite(host.name(), cases)
                                                : MarkdownRows(host.name(), cases));
     } else {
@@ -71,6 +67,15 @@ class VerdictWriter {
   }
 
  private:
+  // A job summary has room only for what needs attention, and for one host's requirements.
+  void LeadWithTrouble(std::vector<TestCase>& cases) const {
+    const bool every_row = !source_.fleet() && !std::is_same_v<Report, v1::DoctorReport>;
+    const v1::Severity least = source_.fleet() ? v1::SEVERITY_WARNING : v1::SEVERITY_INFO;
+    if (!every_row)
+      std::erase_if(cases, [&](const TestCase& test) { return test.severity < least; });
+    std::ranges::stable_sort(cases, std::greater(), &TestCase::severity);
+  }
+
   std::string title_;
   Format format_;
   TextStyle style_;

@@ -13,6 +13,7 @@ namespace lsxpu {
 Truth RunList(const Options& options, Console& console);
 Truth RunProps(const Options& options, Console& console);
 Truth RunFilter(const Options& options, Console& console);
+Truth RunPs(const Options& options, Console& console);
 Truth RunGet(const Options& options, Console& console);
 Truth RunCheck(const Options& options, Console& console);
 Truth RunDoctor(const Options& options, Console& console);

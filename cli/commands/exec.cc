@@ -1,31 +1,137 @@
+#include <fmt/ranges.h>
+
+#include <chrono>
 #include <cstdlib>
+#include <thread>
 
 #include "analysis/gpu_choice.h"
 #include "commands/commands.h"
 #include "convert/visibility.h"
+#include "launch/ctest.h"
 #include "launch/program.h"
+#include "launch/reservation.h"
 #include "model/fields.h"
+#include "model/printable.h"
+#include "model/units.h"
 #include "source.h"
 
 namespace lsxpu {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+Clock::time_point EndOfWait(const Options& options) {
+  if (!options.wait) return Clock::time_point::min();
+  if (options.wait == "forever") return Clock::time_point::max();
+  const auto wait = ParseDuration(*options.wait, std::chrono::days(365));
+  if (!wait)
+    throw Error("--wait: " + Quoted(*options.wait) + " is no duration",
+                "write it like 30s, 10m, 2h or forever");
+  return Clock::now() + *wait;
+}
+
+class Launcher {
+ public:
+  Launcher(const Options& options, Console& console)
+      : options_(options),
+        console_(console),
+        source_(options, console),
+        locks_(options.lock || options.wait),
+        of_ctest_(options.ctest ? GpusFromCtest() : std::set<uint32_t>()),
+        choice_(options.arguments, options.where,
+                {.condition = Condition(),
+                 .count = options.count,
+                 .hands_out = true,
+                 .unlocked = locks_}) {
+    if (options.ctest && options.count) throw Error("--ctest and -n exclude each other");
+  }
+
+  // Waits, if asked to, until this process is set up to become the command.
+  void Prepare() {
+    // Looking at the locks costs next to nothing, while a probe wakes every card.
+    constexpr auto kBetweenLooks = std::chrono::milliseconds(250);
+    constexpr auto kBetweenProbes = std::chrono::seconds(5);
+    const Clock::time_point end = EndOfWait(options_);
+    Clock::time_point next_probe;
+    for (bool first = true;; first = false) {
+      if (Clock::now() >= next_probe) {
+        Probe();
+        next_probe = Clock::now() + kBetweenProbes;
+      }
+      const Judgement found = Attempt();
+      if (found.truth == Truth::kTrue) return;
+      if (Clock::now() >= end || (first && IsHopeless())) {
+        throw Error((first ? "" : "the wait is over: ") + found.reason,
+                    "`lsxpu` shows who uses what, and `lsxpu doctor` why a GPU is not usable");
+      }
+      if (first)
+        console_.Note(fmt::format(
+            "waiting ({}) for {} that no lock holds{}{}; so far: {}", options_.wait.value_or(""),
+            options_.count ? *options_.count + " of the GPUs" : "the selected GPUs",
+            options_.where.empty() ? "" : ", where ", fmt::join(options_.where, " and "),
+            found.reason));
+      std::this_thread::sleep_for(kBetweenLooks);
+    }
+  }
+
+ private:
+  std::string Condition() const {
+    return of_ctest_.empty()
+               ? "gpu"
+               : fmt::format("(cuda or rocm) and ordinal in ({})", fmt::join(of_ctest_, ", "));
+  }
+
+  void Probe() {
+    // The other vendors' GPUs must be known too, to be hidden.
+    source_.ForEachHost(choice_.needs() | Needs{kCardKinds, field::kLocalCpus.topics},
+                        [&](const v1::Host& host) { host_ = host; });
+    source_.KeepQuiet();
+  }
+
+  // No wait brings a GPU that the machine lacks.
+  bool IsHopeless() const {
+    return GpuChoice(options_.arguments, {},
+                     {.condition = "gpu", .count = options_.count, .hands_out = true})
+               .Choose(host_)
+               .found.truth == Truth::kFalse;
+  }
+
+  Judgement Attempt() {
+    std::optional<Reservation> reservation;
+    if (locks_) reservation.emplace().Refresh(host_);
+    const GpuChoice::Result chosen = choice_.Choose(host_);
+    if (chosen.found.truth != Truth::kTrue) return chosen.found;
+    if (options_.ctest && chosen.gpus.size() != of_ctest_.size()) {
+      throw Error(fmt::format("--ctest: CTest gave {}, and {} have those ordinals",
+                              Counted(of_ctest_.size(), "GPU"), chosen.gpus.size()),
+                  "select the vendor that the resource file was written for");
+    }
+    const Variables variables = VisibilityFor(host_, chosen.gpus);
+    if (reservation && !reservation->Take(chosen.gpus))
+      return {Truth::kFalse, "a GPU was locked meanwhile"};
+    reservation.reset();
+    for (const std::string& warning : chosen.warnings) console_.Warn(warning);
+    for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
+    if (const auto why_not = options_.bind ? BindNear(chosen.gpus) : std::nullopt)
+      console_.Warn("--bind: " + *why_not + ", so the affinity stays");
+    return {};
+  }
+
+  const Options& options_;
+  Console& console_;
+  Source source_;
+  bool locks_;
+  std::set<uint32_t> of_ctest_;
+  GpuChoice choice_;
+  v1::Host host_;
+};
+
+}  // namespace
 
 Truth RunExec(const Options& options, Console& console) {
   if (options.program.empty())
     throw Error("no command is given", "put it after --, as in lsxpu exec -n 1 -- python train.py");
-  const GpuChoice choice(options.arguments, options.where,
-                         {.condition = "gpu", .count = options.count, .hands_out = true});
-  // The other vendors' GPUs must be known too, to be hidden.
-  const Needs needs = choice.needs() | Needs{kCardKinds, field::kLocalCpus.topics};
-  Source(options, console).ForEachHost(needs, [&](const v1::Host& host) {
-    const GpuChoice::Result chosen = choice.Choose(host);
-    if (chosen.found.truth != Truth::kTrue)
-      throw Error(chosen.found.reason, "`lsxpu doctor` says why a GPU is not usable");
-    for (const std::string& warning : chosen.warnings) console.Warn(warning);
-    for (const auto& [name, value] : VisibilityFor(host, chosen.gpus))
-      setenv(name.c_str(), value.c_str(), 1);
-    if (const auto why_not = options.bind ? BindNear(chosen.gpus) : std::nullopt)
-      console.Warn("--bind: " + *why_not + ", so the affinity stays");
-  });
+  Launcher(options, console).Prepare();
   ReplaceProcess(options.program);
 }
 

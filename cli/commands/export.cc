@@ -7,9 +7,9 @@ namespace lsxpu {
 
 Truth RunExport(const Options& options, Console& console) {
   const Export& target = FindExport(options.arguments.front());
-  const GpuChoice choice(
-      {options.arguments.begin() + 1, options.arguments.end()}, options.where,
-      {target.condition, target.required, options.count, options.all, target.hands_out});
+  const GpuChoice choice({options.arguments.begin() + 1, options.arguments.end()}, options.where,
+                         {std::string(target.condition), target.required, options.count,
+                          options.all, target.hands_out});
   const auto exporter = target.make();
   Source source(options, console);
   Search search;

@@ -46,9 +46,11 @@ Selection SelectionFor(Listing listing, const Options& options, const Source& so
 Truth RunListing(Listing listing, const Options& options, Console& console) {
   Source source(options, console);
   const Selection selection = SelectionFor(listing, options, source, console);
-  const auto writer = options.as
-                          ? MakeUpstreamWriter(options, source, console)
-                          : MakeRecordWriter(options, listing == Listing::kProps, source, console);
+  if (options.sort && options.as)
+    throw Error("--sort orders our own record, and not the messages of --as");
+  auto writer = options.as ? MakeUpstreamWriter(options, source, console)
+                           : MakeRecordWriter(options, listing == Listing::kProps, source, console);
+  if (options.sort) writer = MakeSortedWriter(*options.sort, std::move(writer));
   const bool filtering = listing == Listing::kFilter || options.as == "job-filters";
   const bool needs_one = filtering || listing == Listing::kProps;
   bool any = false;

@@ -37,6 +37,7 @@ Truth RunSnapshot(const Options& options, Console& console) {
   bool probe_failed = false;
   source.ForEachHost(kEverything, [&](v1::Host& host) {
     probe_failed = probe_failed || FindFailedProbe(host, kAllKinds) != nullptr;
+    host.clear_processes();
     if (options.redact) Redact(host);
     SetPortsApart(host);
     if (host_by_host) {

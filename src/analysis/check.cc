@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "model/inventory.h"
+#include "model/name_ranges.h"
 #include "model/printable.h"
 #include "model/reading.h"
 #include "model/strings.h"
@@ -73,13 +74,17 @@ class Explainer {
 
   void WriteTo(v1::CheckResult& result) const {
     result.set_found(Printable(Join(found_, "; ")));
-    for (const std::string& note : notes_) result.add_notes(Printable(note));
+    for (const auto& [text, names] : notes_)
+      result.add_notes(Printable(FoldDeviceNames(names) + text));
     if (!hint_.empty()) result.add_notes(hint_);
   }
 
  private:
-  void Note(std::string note) {
-    if (std::ranges::find(notes_, note) == notes_.end()) notes_.push_back(std::move(note));
+  // `text` follows the names of all the devices that it holds for.
+  void Note(const std::string& device, const std::string& text) {
+    auto note = std::ranges::find(notes_, text, &std::pair<std::string, List>::first);
+    if (note == notes_.end()) note = notes_.insert(note, {text, {}});
+    note->second.push_back(device);
   }
 
   std::string Found(const Expression& leaf, bool negated) {
@@ -94,12 +99,12 @@ class Explainer {
         if (entry.counts() == Truth::kTrue) counted.push_back(entry.device);
       }
       const std::string range = ShowRange(comparison, census.Count());
-      return counted.empty() ? range : range + ": " + Join(NamesOf(counted), ", ");
+      return counted.empty() ? range : range + ": " + FoldDeviceNames(NamesOf(counted));
     }
     if (census.Any() == Truth::kFalse)
       return (counting_.all ? "no " : "no usable ") + leaf.scope->text();
     if (!leaf.IsAggregate() || census.AnyWithField() != Truth::kTrue)
-      return ShowEach(comparison, census);
+      return ShowEach(comparison, census, negated);
     if (with_notes_) NoteDecimalUnit(comparison, census.Aggregate().low);
     return ShowRange(comparison, census.Aggregate());
   }
@@ -113,8 +118,8 @@ class Explainer {
                                   : low + " to " + ShowNumber(comparison, range.high);
   }
 
-  // "79.6 GiB on cuda:0, cuda:1; 40 GiB on cuda:2".
-  static std::string ShowEach(const Comparison& comparison, const Census& census) {
+  // "79.6 GiB on cuda:0-1; 40 GiB on cuda:2", with what does not pass first.
+  static std::string ShowEach(const Comparison& comparison, const Census& census, bool negated) {
     std::vector<std::pair<std::string, Devices>> groups;
     for (const Census::Entry& entry : census.entries()) {
       if (entry.counts() == Truth::kFalse) continue;
@@ -123,15 +128,20 @@ class Explainer {
       if (group == groups.end()) group = groups.insert(group, {shown, {}});
       group->second.push_back(entry.device);
     }
+    if (!comparison.wanted.empty()) {
+      std::ranges::stable_sort(groups, {}, [&](const auto& group) {
+        return NotIf(negated, comparison.TestDevice(*group.second.front()));
+      });
+    }
     std::vector<std::string> parts;
     for (const auto& [shown, devices] : groups)
-      parts.push_back(shown + " on " + Join(NamesOf(devices), ", "));
+      parts.push_back(shown + " on " + FoldDeviceNames(NamesOf(devices)));
     return parts.empty() ? "no device so far" : Join(parts, "; ");
   }
 
   void NoteDevices(const Expression& leaf, const Census& census, bool negated) {
     if (const v1::ProbeReport* probe = census.blind_spot()) {
-      Note("there may be more devices: " + probe->probe() + " probe: " + probe->message());
+      Note("", "there may be more devices: " + probe->probe() + " probe: " + probe->message());
     }
     const Kinds relevant = NeedsOf(leaf).kinds;
     for (const Census::Entry& entry : census.entries()) {
@@ -143,13 +153,14 @@ class Explainer {
         if (!leaf.children.empty() && !aside) NoteShortfall(leaf.children.front(), device);
       } else if (entry.available == Truth::kFalse) {
         if (device.state() == v1::STATE_UNSUPPORTED && entry.selected != Truth::kTrue) continue;
-        Note(fmt::format("{} {} count, but {}", device.name(),
-                         entry.selected == Truth::kTrue ? "would" : "might", Obstacle(device)));
+        Note(device.name(),
+             fmt::format(" {} count, but {}", entry.selected == Truth::kTrue ? "would" : "might",
+                         Obstacle(device)));
       } else if (entry.available == Truth::kUnknown) {
-        Note(device.name() + " may count: its state is " + DescribeState(device));
+        Note(device.name(), " may count: its state is " + DescribeState(device));
       } else if (!leaf.children.empty()) {
         if (entry.selected != Truth::kUnknown) continue;
-        Note(device.name() + " may count: " + DescribeUnknowns(leaf.children.front(), device));
+        Note(device.name(), " may count: " + DescribeUnknowns(leaf.children.front(), device));
       } else {
         NoteValue(leaf, device, negated);
       }
@@ -159,7 +170,7 @@ class Explainer {
   void NoteValue(const Expression& leaf, const v1::Device& device, bool negated) {
     const Field& field = *leaf.comparison.field;
     const Reading reading = Read(field, device);
-    if (reading.open()) Note(device.name() + ": " + DescribeGap(field, device));
+    if (reading.open()) Note(device.name(), ": " + DescribeGap(field, device));
     const auto* number = std::get_if<double>(&reading.value);
     if (number != nullptr && leaf.form == Expression::Form::kEach && !negated) {
       NoteDecimalUnit(leaf.comparison, *number);
@@ -173,7 +184,7 @@ class Explainer {
       if (comparison.field == nullptr) return;
       facts.push_back(std::string(comparison.field->name) + " " + ShowOnDevice(comparison, device));
     }
-    Note(device.name() + " does not count: it has " + Join(facts, " and "));
+    Note(device.name(), " does not count: it has " + Join(facts, " and "));
     for (const Expression* test : DecidingTests(condition, device)) {
       const Value value = test->comparison.field->get(device);
       if (const auto* number = std::get_if<double>(&value))
@@ -198,7 +209,7 @@ class Explainer {
   Counting counting_;
   bool with_notes_;
   std::vector<std::string> found_;
-  std::vector<std::string> notes_;
+  std::vector<std::pair<std::string, List>> notes_;
   std::string hint_;
 };
 

@@ -1,5 +1,7 @@
 #include "analysis/gpu_choice.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "analysis/health/card_health.h"
@@ -44,7 +46,8 @@ void AddReachableAlone(std::optional<size_t> count, Selected& selected) {
 GpuChoice::GpuChoice(const std::vector<std::string>& selectors,
                      const std::vector<std::string>& conditions, Wish wish)
     : selection_(selectors, conditions, Selection::UsableUnless(wish.all)), wish_(std::move(wish)) {
-  selection_.Narrow(std::string(wish_.condition));
+  selection_.Narrow(wish_.condition);
+  if (wish_.unlocked && wish_.count) selection_.Narrow("not locked");
   if (wish_.hands_out) selection_.RequireUsable();
   const std::optional<std::string>& count = wish_.count;
   if (!count) return;
@@ -68,9 +71,13 @@ GpuChoice::Result GpuChoice::Choose(const v1::Host& host) const {
   Result result = {.found = Judge(selected, {.count = count_}), .unusable = selected.unusable};
   if (result.found.truth == Truth::kUnknown)
     result.found.reason.insert(0, "cannot tell which GPUs to use: ");
+  if (result.found.truth == Truth::kFalse && wish_.unlocked)
+    result.found.reason +=
+        fmt::format("; {} locked", std::ranges::count_if(host.devices(), &v1::Device::locked));
   if (result.found.truth != Truth::kTrue) return result;
   result.gpus = PickGpus(host, selected.devices, count_.value_or(selected.devices.size()));
   for (const v1::Device* gpu : result.gpus) {
+    if (wish_.unlocked && gpu->locked()) return {{Truth::kFalse, gpu->name() + " is locked"}};
     for (const Field* field : wish_.required) {
       if (!Read(*field, *gpu).known())
         return {{Truth::kUnknown, gpu->name() + ": " + DescribeGap(*field, *gpu)}};

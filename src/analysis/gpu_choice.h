@@ -24,7 +24,7 @@ class GpuChoice {
 
   struct Wish {
     // What the command itself asks of a device.
-    std::string_view condition;
+    std::string condition;
     // The answer is unknown if a chosen GPU lacks one of these.
     Fields required;
     // The value of -n.
@@ -33,6 +33,8 @@ class GpuChoice {
     // A job will run on them, so only usable ones count, whatever else is said: a mask must never
     // widen an inherited one.
     bool hands_out = false;
+    // None may be locked.
+    bool unlocked = false;
   };
 
   // Throws Error.

@@ -15,9 +15,9 @@ constexpr uint64_t kNegligibleMemory = uint64_t{1} << 30U;
 
 // Here and below, lower is better.
 int TierOf(const v1::Device& gpu) {
-  if (gpu.exclusively_held()) return 3;
-  if (!gpu.has_healthy()) return 1;
-  return gpu.healthy() ? 0 : 2;
+  if (gpu.exclusively_held()) return 5;
+  if (gpu.has_healthy() && !gpu.healthy()) return 4;
+  return (gpu.locked() ? 2 : 0) + (gpu.has_healthy() ? 0 : 1);
 }
 
 using CostMatrix = std::vector<std::vector<int>>;

@@ -142,8 +142,9 @@ bool HasJsonField(const Message& message, const FieldDescriptor& field) {
   // though a snapshot that is converted gains no list that it lacked.
   if (field.is_repeated()) {
     const std::string_view owner = field.containing_type()->name();
-    const bool optional = owner == "Device" || field.name() == "speaks_of" ||
-                          (owner == "Host" && field.name() == "ports");
+    const bool optional =
+        owner == "Device" || field.name() == "speaks_of" ||
+        (owner == "Host" && (field.name() == "ports" || field.name() == "processes"));
     return reflection.FieldSize(message, &field) > 0 || !optional;
   }
   return reflection.HasField(message, &field) ||

@@ -114,8 +114,9 @@ std::string FormatApart(double value, double other, Unit unit, const Scale* scal
   return fmt::format("{} {}", Rounded(shown, decimals), scale->symbol);
 }
 
-std::optional<std::chrono::milliseconds> ParseDuration(std::string_view text) {
-  constexpr double kDay = 86400e3;
+std::optional<std::chrono::milliseconds> ParseDuration(std::string_view text,
+                                                       std::chrono::hours most) {
+  constexpr double kHour = 3600e3;
   double number = 0;
   const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   if (error != std::errc()) return std::nullopt;
@@ -124,7 +125,11 @@ std::optional<std::chrono::milliseconds> ParseDuration(std::string_view text) {
   if (suffix == "ms") milliseconds = number;
   if (suffix == "s" || suffix.empty()) milliseconds = number * 1e3;
   if (suffix == "m" || suffix == "min") milliseconds = number * 60e3;
-  if (std::isnan(milliseconds) || milliseconds < 1 || milliseconds > kDay) return std::nullopt;
+  if (suffix == "h") milliseconds = number * kHour;
+  if (suffix == "d") milliseconds = number * 24 * kHour;
+  if (std::isnan(milliseconds) || milliseconds < 1 ||
+      milliseconds > static_cast<double>(most.count()) * kHour)
+    return std::nullopt;
   return std::chrono::milliseconds(static_cast<int64_t>(Round(milliseconds)));
 }
 

@@ -38,7 +38,8 @@ std::string FormatQuantity(double value, Unit unit);
 // equal to `other`.
 std::string FormatApart(double value, double other, Unit unit, const Scale* scale = nullptr);
 
-// Reads "10s", "500ms", "2m", or a number of seconds. At most a day.
-std::optional<std::chrono::milliseconds> ParseDuration(std::string_view text);
+// Reads "500ms", "10s", "2m", "3h", "1d", or a number of seconds.
+std::optional<std::chrono::milliseconds> ParseDuration(
+    std::string_view text, std::chrono::hours most = std::chrono::hours(24));
 
 }  // namespace lsxpu

@@ -15,6 +15,7 @@
 #include "probe/accelerators/backend.h"
 #include "probe/amd/backend.h"
 #include "probe/base/plausible.h"
+#include "probe/base/processes.h"
 #include "probe/cpu/backend.h"
 #include "probe/intel/backend.h"
 #include "probe/nvidia/backend.h"
@@ -107,8 +108,9 @@ v1::Host ProbeHost(const ProbeOptions& options) {
   bus.AddNeighbours(host);
   for (v1::Device& device : *host.mutable_devices()) {
     DropImpossibleReadings(device);
-    TidyGaps(device);
   }
+  DescribeUse(site, host);
+  for (v1::Device& device : *host.mutable_devices()) TidyGaps(device);
   return host;
 }
 

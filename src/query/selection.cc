@@ -59,7 +59,8 @@ Selected Selection::Apply(const v1::Host& host) const {
   const bool all = reach_ != Reach::kUsable;
   const Kinds kinds = needs().kinds;
   Selected selected = {.only_usable = only_usable_,
-                       .failed_probe = FindFailedProbe(host, named_.Mattering(kinds, host, reach_ == Reach::kEveryDevice)),
+                       .failed_probe = FindFailedProbe(
+                           host, named_.Mattering(kinds, host, reach_ == Reach::kEveryDevice)),
                        .blind_spot = FindBlindSpot(host, kinds)};
   std::vector<bool> may_match(selectors_.size());
   for (const v1::Device& device : host.devices()) {

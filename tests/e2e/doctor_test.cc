@@ -98,7 +98,7 @@ TEST_F(Topo, XgmiLinksFormHives) {
   Put(KfdNode(1) + "/io_links/0/properties", "type 11\nnode_to 2\nmax_bandwidth 50000");
   Put(KfdNode(3) + "/io_links/0/properties", "type 11\nnode_to 4");
   EXPECT_THAT(Out("lsxpu topo"),
-              HasSubstr("xGMI hive 0, 2 GPUs: rocm:0 rocm:1\nxGMI hive 1, 2 GPUs: rocm:2 rocm:3"));
+              HasSubstr("xGMI hive 0, 2 GPUs: rocm:0-1\nxGMI hive 1, 2 GPUs: rocm:2-3"));
 }
 
 TEST_F(Topo, PartitionsFoldIntoTheirCards) {

@@ -134,8 +134,7 @@ TEST_F(Fleet, DiffNamesWhatChanged) {
   Out("rm root/sys/bus/pci/devices/0000:d4:00.0");
   EXPECT_EQ(Jq("diff a.json", R"jq([.changes[] | "\(.kind):\(.field)"] | unique | join(" "))jq"),
             "changed:driver_version changed:link changed:nvlinks removed:null replaced:uuid");
-  EXPECT_THAT(Run("lsxpu diff a.json"),
-              Exits(1, "cuda:0, cuda:1, cuda:2: driver_version 555.42.02 -> 560.1"));
+  EXPECT_THAT(Run("lsxpu diff a.json"), Exits(1, "cuda:0-2: driver_version 555.42.02 -> 560.1"));
 }
 
 TEST_F(Fleet, DiffTellsABrokenCardFromAFailedProbe) {

@@ -22,10 +22,12 @@ class Output : public Machine {
 
 TEST_F(Output, TheTableIsAlignedAndInHumanUnits) {
   EXPECT_EQ(Out("CUDA_VISIBLE_DEVICES=1 lsxpu cpu 68:00.0 cuda:0"),
-            R"(NAME          ID  MODEL                  ARCH    CORES  MEMORY  NUMA  STATE
-cpu:0          0  AMD EPYC 9354          x86_64      4  64 GiB        usable
-0000:68:00.0   0  NVIDIA A100-SXM4-80GB  sm_80          80 GiB     0  hidden (CUDA_VISIBLE_DEVICES=1)
-cuda:0         1  NVIDIA A100-SXM4-80GB  sm_80     108  80 GiB     0  usable)");
+            R"(NAME          MODEL                  ARCH    CORES      MEMORY  LOAD  TEMP  STATE
+cpu:0         AMD EPYC 9354          x86_64      4  6.8/64 GiB              usable
+0000:68:00.0  NVIDIA A100-SXM4-80GB  sm_80          0.7/80 GiB    0%   25C  hidden
+cuda:0        NVIDIA A100-SXM4-80GB  sm_80     108  0.7/80 GiB    0%   25C  usable
+
+0000:68:00.0: CUDA_VISIBLE_DEVICES=1)");
 }
 
 TEST_F(Output, TextFitsANarrowTerminal) {
@@ -37,7 +39,9 @@ TEST_F(Output, TextFitsANarrowTerminal) {
 }
 
 TEST_F(Output, OnlyATerminalGetsColourAndNeverBinary) {
-  EXPECT_THAT(OnTerminal("", "list").out, HasSubstr("\x1b[32musable"));
+  Driver("1.remap_failed = 1");
+  EXPECT_THAT(OnTerminal("", "list").out,
+              AllOf(HasSubstr("\x1b[31munhealthy"), HasSubstr("  usable")));
   EXPECT_THAT(OnTerminal("", "list --format binary"), Exits(2, "would garble the terminal"));
 }
 

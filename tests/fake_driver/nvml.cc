@@ -47,6 +47,7 @@ int GiveMemory(Device device, const char* function, Memory* memory) {
   const int result = Give(device, function, "memory_mib", &memory->total);
   memory->total <<= 20U;
   memory->free = fake::Number(ScopeOf(device), "free_mib").value_or(0) << 20U;
+  memory->used = memory->total - std::min(memory->total, memory->free);
   return result;
 }
 

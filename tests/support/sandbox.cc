@@ -56,6 +56,7 @@ Ran Sandbox::Run(const std::string& script) const {
                    R"(set -o pipefail
 unset {CUDA,ROCR,HIP}_VISIBLE_DEVICES CUDA_DEVICE_ORDER GPU_DEVICE_ORDINAL HSA_OVERRIDE_GFX_VERSION
 unset ZE_AFFINITY_MASK ONEAPI_DEVICE_SELECTOR TF_CONFIG NO_COLOR COLUMNS ROCM_PATH LD_LIBRARY_PATH
+export LSXPU_LOCK_DIR="$PWD/locks"
 export PATH="$BUILD:$PATH" CUDA_HOME="$PWD/cuda" FAKE_DRIVER_FILE="$PWD/driver.conf"
 export ASAN_OPTIONS="log_path=$PWD/.sanitizer" UBSAN_OPTIONS="log_path=$PWD/.sanitizer"
 lsxpu() { command lsxpu )" +

@@ -1,7 +1,6 @@
 #include "analysis/health/healthy.h"
 
 #include "analysis/health/card_health.h"
-#include "analysis/health/doctor.h"
 #include "analysis/health/state_finding.h"
 #include "model/reading.h"
 
@@ -30,11 +29,16 @@ void DeriveHealthy(v1::Host& host) {
   for (v1::Device& device : *host.mutable_devices()) {
     if (IsCpu(device)) continue;
     ClearReading(field::kHealthy, device);
+    device.clear_failures();
     const CardHealth::Result& health = cards.Of(device);
 
-    if (device.state() == v1::STATE_BROKEN ||
-        JudgeState(device, host, {}).severity() == v1::SEVERITY_FAILURE ||
-        IsHealthy(health.findings) == Truth::kFalse) {
+    const v1::Finding state = JudgeState(device, host, {});
+    if (device.state() == v1::STATE_BROKEN || state.severity() == v1::SEVERITY_FAILURE)
+      device.add_failures(state.id());
+    for (const v1::Finding& finding : health.findings) {
+      if (finding.severity() == v1::SEVERITY_FAILURE) device.add_failures(finding.id());
+    }
+    if (!device.failures().empty()) {
       device.set_healthy(false);
     } else if (const auto gap = DoubtAboutHealth(device, health, host)) {
       MarkGap(device, field::kHealthy, *gap);

@@ -1,37 +1,73 @@
 #include "io/text/devices.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <map>
 
 #include "model/fields.h"
 #include "model/inventory.h"
+#include "model/name_ranges.h"
 #include "model/printable.h"
 #include "model/reading.h"
 #include "model/strings.h"
+#include "model/units.h"
 #include "model/value.h"
 
 namespace lsxpu {
 namespace {
 
 Tone ToneOfState(v1::State state) {
-  if (state == v1::STATE_USABLE) return Tone::kGood;
+  if (state == v1::STATE_USABLE) return Tone::kPlain;
   if (state == v1::STATE_BROKEN || state == v1::STATE_NO_DRIVER) return Tone::kBad;
   return state == v1::STATE_DENIED || state == v1::STATE_UNKNOWN ? Tone::kCaution : Tone::kFaint;
 }
 
 std::vector<Table::Column> TableColumns(const Fields& fields, bool standard) {
-  const Fields expendable = {&field::kNumCores, &field::kArchitecture, &field::kId,
-                             &field::kNumaNode};
+  const Fields expendable = {&field::kTemperature, &field::kUtilization, &field::kArchitecture,
+                             &field::kNumCores};
   std::vector<Table::Column> columns;
   for (const Field* field : fields) {
     Table::Column column = {std::string(field->heading), field->type == FieldType::kNumber};
-    if (field == &field::kModel) column.least_width = 18;
+    if (field == &field::kModel) column.least_width = 16;
+    if (field == &field::kUsers) column.least_width = 8;
+    column.optional = standard && std::ranges::count(OverviewFields(), field) > 0;
     const auto rank = std::ranges::find(expendable, field);
     if (standard && rank != expendable.end())
       column.expendability = static_cast<int>(rank - expendable.begin()) + 1;
     columns.push_back(std::move(column));
   }
   return columns;
+}
+
+// "71.2/79.6 GiB".
+std::string MemoryInUse(const v1::Device& device) {
+  const std::string total = FormatHuman(field::kMemorySize, field::kMemorySize.get(device));
+  const Scale* scale = FindScale(Split(total, ' ').back(), v1::FieldInfo::BYTES);
+  if (!device.has_memory_used() || scale == nullptr) return total;
+  const double used = static_cast<double>(device.memory_used()) / scale->factor;
+  return fmt::format("{:.{}f}/{}", used, used < 100 ? 1 : 0, total);
+}
+
+// On the first screen some cells say more than their one field.
+Table::Cell OverviewCell(const Field& field, const v1::Device& device, bool with_reason) {
+  const std::string plain = FormatHuman(field, field.get(device));
+  if (&field == &field::kMemorySize) return {MemoryInUse(device)};
+  if (&field == &field::kUtilization || &field == &field::kTemperature) {
+    const bool hot =
+        &field == &field::kTemperature &&
+        (device.throttled() || (device.has_slowdown_temperature() &&
+                                device.temperature() >= device.slowdown_temperature()));
+    return {ReplaceAll(plain, " ", ""), hot ? Tone::kCaution : Tone::kPlain};
+  }
+  if (&field == &field::kUsers && plain.empty() && device.num_processes() > 0)
+    return {Counted(device.num_processes(), "pid")};
+  if (&field != &field::kState) return {plain};
+  if (device.state() == v1::STATE_USABLE && !device.failures().empty())
+    return {"unhealthy (" + FormatBare(field::kFailures, field::kFailures.get(device)) + ")",
+            Tone::kBad};
+  if (device.state() == v1::STATE_USABLE && device.locked()) return {"locked"};
+  return {with_reason ? DescribeState(device) : plain, ToneOfState(device.state())};
 }
 
 // "power, temperature: the card is asleep", for each reason.
@@ -63,6 +99,13 @@ List PropertyLines(const Field& field, const v1::Device& device) {
 
 }  // namespace
 
+const Fields& OverviewFields() {
+  using namespace field;
+  static const Fields kFields = {&kName, &kModel,       &kArchitecture, &kNumCores, &kMemorySize,
+                                 &kRate, &kUtilization, &kTemperature,  &kUsers,    &kState};
+  return kFields;
+}
+
 DeviceTable::DeviceTable(Fields columns, bool standard, TextStyle style)
     : columns_(std::move(columns)),
       standard_(standard),
@@ -73,10 +116,9 @@ DeviceTable::DeviceTable(Fields columns, bool standard, TextStyle style)
 std::vector<Table::Cell> DeviceTable::Cells(const v1::Device& device, bool with_reason) const {
   std::vector<Table::Cell> cells;
   for (const Field* field : columns_) {
-    cells.push_back({FormatHuman(*field, field->get(device))});
-    if (field != &field::kState) continue;
-    cells.back().tone = ToneOfState(device.state());
-    if (with_reason) cells.back().text = DescribeState(device);
+    const Tone tone = field == &field::kState ? ToneOfState(device.state()) : Tone::kPlain;
+    cells.push_back(standard_ ? OverviewCell(*field, device, with_reason)
+                              : Table::Cell{FormatHuman(*field, field->get(device)), tone});
   }
   return cells;
 }
@@ -84,15 +126,15 @@ std::vector<Table::Cell> DeviceTable::Cells(const v1::Device& device, bool with_
 std::string DeviceTable::Add(const v1::Device& device) {
   constexpr size_t kMostRowsHeld = 4096;
   full_.Add(Cells(device, standard_));
-  if (standard_ && style_.width > 0) {
+  if (standard_) {
     brief_.Add(Cells(device, false));
     if (device.has_state_reason()) {
       const std::string name =
           columns_[0]->name == "host" ? device.host() + " " + device.name() : device.name();
       if (!names_by_reason_.empty() && names_by_reason_.back().second == device.state_reason()) {
-        names_by_reason_.back().first += ", " + name;
+        names_by_reason_.back().first.push_back(name);
       } else {
-        names_by_reason_.emplace_back(name, device.state_reason());
+        names_by_reason_.emplace_back(List{name}, device.state_reason());
       }
     }
   }
@@ -100,12 +142,16 @@ std::string DeviceTable::Add(const v1::Device& device) {
 }
 
 std::string DeviceTable::Flush() {
-  const bool fits = !standard_ || full_.Fits(style_);
+  // Reasons that make the rows too long go below them, in a pipe too.
+  constexpr size_t kWidest = 100;
+  const bool fits = !standard_ || full_.Fits({.width = style_.width == 0 ? kWidest : style_.width,
+                                              .header = style_.header});
   const std::string full = full_.Flush(style_);
   std::string brief = brief_.Flush(style_);
+  if (!style_.header) names_by_reason_.clear();
   if (!names_by_reason_.empty()) brief += "\n";
   for (const auto& [names, reason] : names_by_reason_)
-    brief += style_.Wrap("", 0, Join({names, reason}, ": "), 2);
+    brief += style_.Wrap("", 0, FoldDeviceNames(names) + ": " + reason, 2);
   names_by_reason_.clear();
   return fits ? full : brief;
 }
@@ -114,7 +160,7 @@ std::string PropertiesText(const v1::Device& device, const Fields& fields, bool 
                            const TextStyle& style) {
   constexpr size_t kIndent = 4;
   // Longer names push their value to the right, not every other value with it.
-  const size_t name_width = style.width > 0 && style.width < 60 ? 16 : 26;
+  const size_t name_width = style.width > 0 && style.width < 70 ? 16 : 30;
   const std::string title = Printable((with_host ? device.host() + " " : "") + device.name());
   std::string text = device.has_model() ? style.Wrap(style.Paint(title, Tone::kBold) + "  ",
                                                      DisplayWidth(title) + 2, device.model(), 2)

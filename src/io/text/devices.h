@@ -8,6 +8,9 @@
 
 namespace lsxpu {
 
+// The columns of the first screen. Those without text are left out.
+const Fields& OverviewFields();
+
 // One row for each device.
 class DeviceTable {
  public:
@@ -27,7 +30,7 @@ class DeviceTable {
   // The same rows with and without the reasons, which go below the table if they do not fit.
   Table full_;
   Table brief_;
-  std::vector<std::pair<std::string, std::string>> names_by_reason_;
+  std::vector<std::pair<List, std::string>> names_by_reason_;
 };
 
 // The known values of `fields`, under their topics.

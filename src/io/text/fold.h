@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "model/strings.h"
+#include "model/name_ranges.h"
 
 namespace lsxpu {
 
@@ -22,12 +22,12 @@ std::vector<std::vector<const Row*>> Fold(const std::vector<Row>& rows, const Ke
   return groups;
 }
 
-// "cuda:0, cuda:1".
+// "cuda:0-6".
 template <typename Row>
 std::string DevicesOf(const std::vector<const Row*>& rows) {
   std::vector<std::string> names;
   for (const Row* row : rows) names.push_back(row->device());
-  return Join(names, ", ");
+  return FoldDeviceNames(names);
 }
 
 }  // namespace lsxpu

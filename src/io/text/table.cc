@@ -19,12 +19,15 @@ size_t TotalWidth(const std::vector<size_t>& widths) {
 
 }  // namespace
 
-Table::Table(std::vector<Column> columns)
-    : columns_(std::move(columns)), widths_(columns_.size(), 1) {}
+Table::Table(std::vector<Column> columns) : columns_(std::move(columns)), widths_(columns_.size()) {
+  for (size_t i = 0; i < columns_.size(); ++i) widths_[i] = columns_[i].optional ? 0 : 1;
+}
 
 void Table::Add(std::vector<Cell> row) {
   for (size_t i = 0; i < row.size(); ++i) {
     row[i].text = Printable(row[i].text);
+    // Its heading has gone by.
+    if (started_ && widths_[i] == 0) continue;
     widths_[i] = std::max(widths_[i], DisplayWidth(row[i].text));
   }
   rows_.push_back(std::move(row));
@@ -37,7 +40,7 @@ bool Table::Fits(const TextStyle& style) const {
 std::vector<size_t> Table::Layout(const TextStyle& style) const {
   std::vector<size_t> kept = widths_;
   for (size_t i = 0; style.header && i < kept.size(); ++i)
-    kept[i] = std::max(kept[i], columns_[i].heading.size());
+    kept[i] = kept[i] == 0 ? 0 : std::max(kept[i], columns_[i].heading.size());
   while (style.width > 0) {
     std::vector<size_t> widths = kept;
     size_t next_to_go = 0;

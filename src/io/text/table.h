@@ -17,6 +17,8 @@ class Table {
     size_t least_width = 0;
     // If cutting is not enough, columns go in descending order of this. 0 means never.
     int expendability = 0;
+    // Left out while no row has text in it.
+    bool optional = false;
   };
 
   struct Cell {

@@ -10,6 +10,8 @@
 #include "model/fields.h"
 #include "model/inventory.h"
 #include "model/links.h"
+#include "model/name_ranges.h"
+#include "model/printable.h"
 #include "model/strings.h"
 #include "model/units.h"
 
@@ -37,18 +39,25 @@ std::string LinkCode(v1::LinkType type, std::set<size_t>& used) {
   return std::string(kLinkCodes.at(index).first);
 }
 
+std::string CellOf(const v1::Link& link, std::set<size_t>& used) {
+  return LinkCode(link.type(), used) + (link.has_count() ? std::to_string(link.count()) : "");
+}
+
 std::string MatrixText(const Cards& cards, std::set<size_t>& used, const TextStyle& style) {
   const size_t count = cards.all().size();
+  std::set<std::string> codes;
+  for (size_t row = 0; row < count; ++row) {
+    for (size_t column = 0; column < row; ++column)
+      codes.insert(CellOf(cards.Between(row, column), used));
+  }
+  if (codes.size() == 1) return "all pairs: " + *codes.begin() + "\n";
   std::vector<Table::Column> columns = {{""}};
-  for (size_t i = 0; i < count; ++i) columns.push_back({fmt::format("G{}", i)});
+  for (size_t i = 0; i < count; ++i) columns.push_back({Printable(cards.all()[i].label)});
   Table table(columns);
   for (size_t row = 0; row < count; ++row) {
-    std::vector<Table::Cell> cells = {{fmt::format("G{}", row), Tone::kBold}};
+    std::vector<Table::Cell> cells = {{cards.all()[row].label, Tone::kBold}};
     for (size_t column = 0; column < count; ++column) {
-      const v1::Link& link = cards.Between(row, column);
-      const std::string links = link.has_count() ? std::to_string(link.count()) : "";
-      cells.push_back({row == column ? "-" : LinkCode(link.type(), used) + links,
-                       IsFabric(link.type()) ? Tone::kGood : Tone::kPlain});
+      cells.push_back({row == column ? "-" : CellOf(cards.Between(row, column), used)});
     }
     table.Add(std::move(cells));
   }
@@ -56,19 +65,17 @@ std::string MatrixText(const Cards& cards, std::set<size_t>& used, const TextSty
 }
 
 std::string NeighboursText(const Cards& cards, std::set<size_t>& used, const TextStyle& style) {
-  Table table({{"GPU"},
-               {"NAME"},
-               {"MODEL", false, 14, 1},
-               {"PCI", false, 0, 2},
-               {"NUMA", true},
-               {"CPUS"},
-               {"RDMA"}});
+  Table table({{"NAME"},
+               {"MODEL", false, 14, 1, true},
+               {"PCI", false, 0, 2, true},
+               {"NUMA", true, 0, 0, true},
+               {"CPUS", false, 0, 0, true},
+               {"RDMA", false, 0, 0, true}});
   for (const Cards::Card& card : cards.all()) {
     const auto& gpu = *card.first;
     const std::string distance =
         gpu.has_rdma_link() ? " (" + LinkCode(gpu.rdma_link(), used) + ")" : "";
-    table.Add({{fmt::format("G{}", table.size()), Tone::kBold},
-               {card.label},
+    table.Add({{card.label, Tone::kBold},
                {gpu.model() +
                 (card.partitions > 1 ? " in " + Counted(card.partitions, "partition") : "")},
                {gpu.pci_bus_id()},
@@ -90,7 +97,7 @@ std::string IslandsText(const Cards& cards, const TextStyle& style) {
     }
     text += style.Wrap("", 0,
                        fmt::format("{} {}, {}: {}", xgmi ? "xGMI hive" : "NVLink island", number,
-                                   Counted(labels.size(), "GPU"), Join(labels, " ")),
+                                   Counted(labels.size(), "GPU"), FoldDeviceNames(labels)),
                        2);
   }
   return text;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <tuple>
 
 #include "io/text/fold.h"
@@ -12,21 +13,28 @@
 namespace lsxpu {
 namespace {
 
-constexpr size_t kLabelWidth = 6;
+// The labels of one host share a width, which only UNKNOWN widens.
+template <typename Row, typename SeverityOfRow>
+size_t LabelWidth(const std::vector<Row>& rows, const SeverityOfRow& severity_of) {
+  return std::ranges::count(rows, v1::SEVERITY_UNKNOWN, severity_of) > 0 ? 9 : 6;
+}
 
-std::string Labelled(v1::Severity severity, const std::string& text, const TextStyle& style) {
+constexpr auto kSeverityOfVerdict = [](const auto& row) { return SeverityOf(row.verdict()); };
+
+std::string Labelled(v1::Severity severity, size_t width, const std::string& text,
+                     const TextStyle& style) {
   constexpr auto kLabels =
       std::to_array<std::pair<std::string_view, Tone>>({{"", Tone::kPlain},
-                                                        {"ok", Tone::kGood},
+                                                        {"ok", Tone::kPlain},
                                                         {"skip", Tone::kFaint},
                                                         {"info", Tone::kPlain},
                                                         {"WARN", Tone::kCaution},
                                                         {"UNKNOWN", Tone::kCaution},
                                                         {"FAIL", Tone::kBad}});
   const auto& [label, tone] = kLabels.at(severity);
-  const size_t width = std::max(kLabelWidth, label.size() + 2);
+
   return style.Wrap(style.Paint(label, tone) + std::string(width - label.size(), ' '), width, text,
-                    kLabelWidth);
+                    width);
 }
 
 std::string SubjectOf(const std::string& host, const std::string& device, bool fleet) {
@@ -34,7 +42,7 @@ std::string SubjectOf(const std::string& host, const std::string& device, bool f
   return subject.empty() ? "" : subject + ": ";
 }
 
-// "usable; passed ecc, pcie_link; skipped fabric", for the findings that need no words.
+// "usable; 9 checks passed; skipped sram, xid", for the findings that need no words.
 std::string RoutineSummary(const std::vector<const v1::Finding*>& findings) {
   std::vector<std::string> parts;
   std::vector<std::string> passed;
@@ -46,16 +54,82 @@ std::string RoutineSummary(const std::vector<const v1::Finding*>& findings) {
       (finding->severity() == v1::SEVERITY_OK ? passed : skipped).push_back(finding->id());
     }
   }
-  if (!passed.empty()) parts.push_back("passed " + Join(passed, ", "));
+  if (!passed.empty()) parts.push_back(Counted(passed.size(), "check") + " passed");
   if (!skipped.empty()) parts.push_back("skipped " + Join(skipped, ", "));
   return Join(parts, "; ");
 }
 
-// The findings that passed or were skipped, as one for each device.
+// Others' GPUs are no news to a job.
+bool IsOutsideJob(const v1::Finding& finding) {
+  return finding.severity() == v1::SEVERITY_INFO &&
+         (finding.id() == "masked" || finding.id() == "not_granted");
+}
+
+// The gravest finding of each device, and under the empty name that of the host. Those outside the
+// job are left out, unless they need attention.
+std::map<std::string, v1::Severity> GravestByDevice(const std::vector<v1::Finding>& findings) {
+  std::map<std::string, v1::Severity> gravest;
+  for (const v1::Finding& finding : findings)
+    gravest[finding.device()] = std::max(gravest[finding.device()], finding.severity());
+  for (const v1::Finding& finding : findings) {
+    if (IsOutsideJob(finding) && gravest[finding.device()] < v1::SEVERITY_WARNING)
+      gravest.erase(finding.device());
+  }
+  return gravest;
+}
+
+// "3 fail, 2 warn, 3 ok". The host counts only if it needs attention.
+std::string SummaryLine(const std::vector<v1::Finding>& findings) {
+  std::map<v1::Severity, size_t, std::greater<>> counts;
+  for (const auto& [device, severity] : GravestByDevice(findings)) {
+    if (!device.empty() || severity >= v1::SEVERITY_WARNING)
+      ++counts[severity < v1::SEVERITY_WARNING ? v1::SEVERITY_OK : severity];
+  }
+  const std::map<v1::Severity, std::string_view> words = {{v1::SEVERITY_FAILURE, "fail"},
+                                                          {v1::SEVERITY_UNKNOWN, "unknown"},
+                                                          {v1::SEVERITY_WARNING, "warn"},
+                                                          {v1::SEVERITY_OK, "ok"}};
+  std::vector<std::string> parts;
+  for (const auto& [severity, count] : counts)
+    parts.push_back(fmt::format("{} {}", count, words.at(severity)));
+  return parts.empty() ? "" : "\n" + Join(parts, ", ") + "\n";
+}
+
+// What a state says of a failed probe needs no line of its own.
+bool IsSaidByState(const v1::Finding& finding, const std::vector<v1::Finding>& findings) {
+  if (finding.has_device() || finding.id() != "probe_failed") return false;
+  return std::ranges::any_of(findings, [&](const v1::Finding& other) {
+    return other.has_device() && Contains(other.message(), finding.message());
+  });
+}
+
+std::string FindingText(const std::vector<const v1::Finding*>& same, bool fleet, size_t width,
+                        const TextStyle& style) {
+  const v1::Finding& finding = *same.front();
+  if (IsOutsideJob(finding))
+    return Labelled(finding.severity(), width,
+                    Counted(same.size(), "GPU") + " outside this job: " + finding.message(), style);
+  std::string line = SubjectOf(finding.host(), DevicesOf(same), fleet) + finding.message();
+  if (finding.has_id())
+    line += " [" + finding.id() + (finding.has_layer() ? ", layer " + finding.layer() : "") + "]";
+  std::string text = Labelled(finding.severity(), width, line, style);
+  const bool names_card = finding.remedy() != same.back()->remedy();
+  if (finding.has_remedy())
+    text += style.Indent(
+        width, "remedy: " + finding.remedy() + (names_card ? " Likewise for the others." : ""));
+  return text;
+}
+
+// The findings that passed or were skipped, as one for each device that needs no attention.
 std::vector<v1::Finding> CondenseRoutine(const std::vector<v1::Finding>& findings) {
+  const auto gravest = GravestByDevice(findings);
+
   std::vector<std::vector<const v1::Finding*>> by_device;
   for (const v1::Finding& finding : findings) {
-    if (finding.severity() > v1::SEVERITY_SKIPPED) continue;
+    const auto worst = gravest.find(finding.device());
+    if (worst == gravest.end() || finding.severity() > v1::SEVERITY_SKIPPED ||
+        (finding.has_device() && worst->second >= v1::SEVERITY_WARNING))
+      continue;
     if (by_device.empty() || by_device.back()[0]->device() != finding.device())
       by_device.emplace_back();
     by_device.back().push_back(&finding);
@@ -94,14 +168,17 @@ std::string HostTally::Summary() const {
 
 std::string HostText(const std::vector<v1::CheckResult>& results, bool fleet,
                      const TextStyle& style) {
+  const size_t width = LabelWidth(results, kSeverityOfVerdict);
+  std::vector<v1::CheckResult> worst_first = results;
+  std::ranges::stable_sort(worst_first, std::greater(), kSeverityOfVerdict);
   std::string text;
-  for (const v1::CheckResult& result : results) {
+  for (const v1::CheckResult& result : worst_first) {
     const bool passed = result.verdict() == v1::VERDICT_PASS;
     if (passed && fleet) continue;
-    text += Labelled(SeverityOf(result.verdict()),
+    text += Labelled(SeverityOf(result.verdict()), width,
                      SubjectOf(result.host(), "", fleet) + result.requirement(), style);
-    if (!passed) text += style.Indent(kLabelWidth, "found " + result.found());
-    for (const std::string& note : result.notes()) text += style.Indent(kLabelWidth, note);
+    if (!passed) text += style.Indent(width, "found " + result.found());
+    for (const std::string& note : result.notes()) text += style.Indent(width, note);
   }
   return text;
 }
@@ -109,29 +186,23 @@ std::string HostText(const std::vector<v1::CheckResult>& results, bool fleet,
 std::string HostText(const std::vector<v1::Finding>& findings, bool fleet, const TextStyle& style) {
   std::vector<v1::Finding> shown = fleet ? std::vector<v1::Finding>() : CondenseRoutine(findings);
   for (const v1::Finding& finding : findings) {
-    if (finding.severity() >= (fleet ? v1::SEVERITY_WARNING : v1::SEVERITY_INFO))
+    if (finding.severity() >= (fleet ? v1::SEVERITY_WARNING : v1::SEVERITY_INFO) &&
+        !IsSaidByState(finding, findings))
       shown.push_back(finding);
   }
   auto lines = Fold(shown, [](const v1::Finding& finding) {
-    return std::tuple(finding.severity(), finding.message(), finding.remedy());
+    return std::tuple(finding.severity(), finding.message(), finding.id());
   });
-  // The worst comes last, where the eye lands.
-  std::ranges::stable_sort(lines, {}, [](const auto& line) { return line.front()->severity(); });
+  std::ranges::stable_sort(lines, std::greater(),
+                           [](const auto& line) { return line.front()->severity(); });
+  const size_t width = LabelWidth(shown, &v1::Finding::severity);
   std::string text;
-  for (const auto& same : lines) {
-    const v1::Finding* finding = same.front();
-    std::string line = SubjectOf(finding->host(), DevicesOf(same), fleet) + finding->message();
-    if (finding->has_id()) {
-      line +=
-          " [" + finding->id() + (finding->has_layer() ? ", layer " + finding->layer() : "") + "]";
-    }
-    text += Labelled(finding->severity(), line, style);
-    if (finding->has_remedy()) text += style.Indent(kLabelWidth, "remedy: " + finding->remedy());
-  }
-  return text;
+  for (const auto& same : lines) text += FindingText(same, fleet, width, style);
+  return fleet ? text : text + SummaryLine(findings);
 }
 
 std::string HostText(const std::vector<v1::Coverage>& results, bool fleet, const TextStyle& style) {
+  const size_t width = LabelWidth(results, kSeverityOfVerdict);
   std::string text;
   for (const v1::Coverage& result : results) {
     const bool passed = result.verdict() == v1::VERDICT_PASS;
@@ -140,11 +211,10 @@ std::string HostText(const std::vector<v1::Coverage>& results, bool fleet, const
     if (passed)
       summary = fmt::format("covered by {} {}", result.entries(),
                             result.entries() == 1 ? "entry" : "entries");
-    text += Labelled(SeverityOf(result.verdict()),
+    text += Labelled(SeverityOf(result.verdict()), width,
                      SubjectOf(result.host(), result.device(), fleet) + summary, style);
-    for (const std::string& mismatch : result.mismatches())
-      text += style.Indent(kLabelWidth, mismatch);
-    for (const std::string& note : result.notes()) text += style.Indent(kLabelWidth, note);
+    for (const std::string& mismatch : result.mismatches()) text += style.Indent(width, mismatch);
+    for (const std::string& note : result.notes()) text += style.Indent(width, note);
   }
   return text;
 }

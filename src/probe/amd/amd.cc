@@ -8,6 +8,7 @@
 #include "model/version.h"
 #include "probe/amd/drm.h"
 #include "probe/amd/kfd.h"
+#include "probe/amd/kfd_processes.h"
 #include "probe/base/diagnosis.h"
 #include "probe/base/side_by_side.h"
 #include "probe/pci/pci.h"
@@ -16,13 +17,15 @@ namespace lsxpu {
 
 namespace {
 
-void ReadPartsOfCard(const SysDir& card, Needs needs, std::vector<Sighting>& parts,
+void ReadPartsOfCard(const SysDir& root, Needs needs, std::vector<Sighting>& parts,
                      Reporter& reporter) {
+  const SysDir card = PciDir(root, parts.front().device().pci_bus_id());
   const bool lost = IsOffTheBus(card);
   for (Sighting& gpu : parts) {
     if (lost) gpu.set_error(ENODEV);
     gpu.set_vetted(true);
     ReadAmdCard(card, *gpu.mutable_device());
+    if (needs.Has(v1::TOPIC_PROCESSES)) ReadKfdProcesses(root, gpu);
     reporter.Send(gpu);
   }
   // These talk to the card, so they come last, and once for all its partitions.
@@ -65,9 +68,7 @@ void ProbeAmd(const SysDir& root, const PciCards& cards, Needs needs, Reporter& 
   for (const Sighting& gpu : findings.sightings())
     by_card[gpu.device().pci_bus_id()].push_back(gpu);
   reporter.Publish();
-  ReadSideBySide(by_card, [&](auto& card) {
-    ReadPartsOfCard(PciDir(root, card.first), needs, card.second, reporter);
-  });
+  ReadSideBySide(by_card, [&](auto& card) { ReadPartsOfCard(root, needs, card.second, reporter); });
 }
 
 void ProbeRocmLibraries(const SysDir& root, Reporter& reporter) {

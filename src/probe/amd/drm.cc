@@ -56,13 +56,13 @@ void ReadAmdPools(const SysDir& card, v1::Device& device) {
     Record(device, field::kDedicatedMemory, vram);
     Record(device, field::kGttMemory, ReadPool(card, "mem_info_gtt_total"));
   }
-  Record(device, field::kMemoryFree, vram.Then([&](uint64_t total) {
-    return card.Number("mem_info_vram_used")
-        .If([&](uint64_t used) {
-          return used <= total && (!device.integrated() || total == device.memory_size());
-        })
-        .Map([&](uint64_t used) { return total - used; });
-  }));
+  const auto in_use = vram.Then([&](uint64_t total) {
+    return card.Number("mem_info_vram_used").If([&](uint64_t used) {
+      return used <= total && (!device.integrated() || total == device.memory_size());
+    });
+  });
+  Record(device, field::kMemoryUsed, in_use);
+  Record(device, field::kMemoryFree, in_use.Map([&](uint64_t used) { return *vram - used; }));
 }
 
 // For two files of which a card has either. A failure of the first is not papered over.

@@ -251,6 +251,7 @@ std::optional<unsigned> ReadKfdOnce(const SysDir& root, const PciCards& pci, Fin
     Sighting& sighting = *findings.add_sightings();
     *sighting.mutable_device() = std::move(node.device);
     sighting.set_offered(true);
+    sighting.set_driver_id(node.dir.Number("gpu_id").ValueOr(0));
   }
   findings.set_listed_all(all && !damaged);
   return damaged;

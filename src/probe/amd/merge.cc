@@ -7,6 +7,7 @@
 #include "probe/amd/masks.h"
 #include "probe/base/diagnosis.h"
 #include "probe/base/pool.h"
+#include "probe/base/processes.h"
 
 namespace lsxpu {
 namespace {
@@ -114,6 +115,7 @@ void AddAmdGpus(const AmdEvidence& evidence, v1::Host& host) {
     gpu.MergeFrom(evidence.libraries.common());
     if (IsFailure(evidence.libraries.outcome()))
       MarkGap(gpu, field::kEnvironmentRocm, GapOfProbe("rocm-libraries", evidence.libraries));
+    AddProcesses(sighting, gpu, false, host);
     const auto diagnosis =
         sighting.offered() ? DiagnoseKfdNode(gpu, amd) : DiagnoseCardWithoutNode(gpu, evidence);
     if (diagnosis) {

@@ -50,21 +50,21 @@ void ReadAmdErrorCounts(const SysDir& ras, v1::Device& device) {
              std::max(block.corrected, counts->corrected),
              std::max(block.deferred, counts->deferred)};
   }
-  std::optional<BlockCounts> sum;
-  for (const auto& [name, block] : blocks) {
-    if (!sum) sum.emplace();
-    sum->uncorrected += block.uncorrected;
-    sum->corrected += block.corrected;
-    if (block.deferred) sum->deferred = sum->deferred.value_or(0) + *block.deferred;
-  }
-  if (!sum || gap.how == Known::kFailed) MarkGaps(device, fields, gap);
-  if (!sum) return;
-  // With a block unread a zero would be a guess, while an error is one whatever the others say.
   const bool whole = gap.how != Known::kFailed;
-  if (whole || sum->uncorrected > 0) device.set_ecc_uncorrected(sum->uncorrected);
+  if (blocks.empty() || !whole) MarkGaps(device, fields, gap);
+  if (blocks.empty()) return;
+  BlockCounts sum;
+  Answer<uint64_t> deferred = Gap();
+  for (const auto& [name, block] : blocks) {
+    sum.uncorrected += block.uncorrected;
+    sum.corrected += block.corrected;
+    if (block.deferred) deferred = deferred.ValueOr(0) + *block.deferred;
+  }
+  // With a block unread a zero would be a guess, while an error is one whatever the others say.
+  if (whole || sum.uncorrected > 0) device.set_ecc_uncorrected(sum.uncorrected);
   if (!whole) return;
-  device.set_ecc_corrected(sum->corrected);
-  Record(device, field::kEccDeferred, sum->deferred ? Answer(*sum->deferred) : Gap());
+  device.set_ecc_corrected(sum.corrected);
+  Record(device, field::kEccDeferred, deferred);
 }
 
 void ReadAmdBadPages(const SysDir& ras, v1::Device& device) {

@@ -55,6 +55,9 @@ void ReadHostMemory(const SysDir& root, const std::vector<v1::NumaNode>& nodes,
   }
   Record(device, field::kMemorySize, total);
   Record(device, field::kMemoryFree, available);
+  Record(device, field::kMemoryUsed, total.Then([&](uint64_t all) {
+    return available.Map([&](uint64_t left) { return all - std::min(all, left); });
+  }));
 }
 
 Answer<uint64_t> ReservedHugePages(const SysDir& root) {

@@ -29,8 +29,9 @@ void DropImpossibleReadings(v1::Device& device) {
   keep_within(field::kPowerLimit, 0, kMostWatts);
   // For an instant a card can draw twice its limit.
   keep_within(field::kPower, 0, device.has_power_limit() ? 3 * device.power_limit() : kMostWatts);
-  if (device.has_memory_size())
-    keep_within(field::kMemoryFree, 0, static_cast<double>(device.memory_size()));
+  if (!device.has_memory_size()) return;
+  for (const Field* part : {&field::kMemoryFree, &field::kMemoryUsed})
+    keep_within(*part, 0, static_cast<double>(device.memory_size()));
 }
 
 }  // namespace lsxpu

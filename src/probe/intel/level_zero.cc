@@ -169,6 +169,7 @@ class LevelZero {
     Record(device, field::kMemorySize, size.Privileged(kNeed));
     if (size) device.set_memory_source(v1::MEMORY_SOURCE_LEVEL_ZERO);
     Record(device, field::kMemoryFree, total.Privileged(kNeed).Map(&ze::ModuleState::free));
+    if (size && total && total->free <= *size) device.set_memory_used(*size - total->free);
     // Our words have Level Zero's numbers.
     Record(device, field::kMemoryHealth,
            total.Privileged(kNeed)

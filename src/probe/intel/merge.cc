@@ -36,9 +36,10 @@ Diagnosis FindFirstStop(const v1::Device& card, const Sighting* sysfs, const Fin
   if (level_zero.outcome() == v1::OUTCOME_ERROR)
     return {v1::STATE_BROKEN, v1::CAUSE_INIT_FAILED, "zeInit: " + level_zero.message()};
   for (const Sighting& other : level_zero.sightings()) {
-if (other.error() != 0 && !other.device().has_pci_bus_id()) return DiagnoseLevelZeroError(other.error());
-}
-for (const Sighting& other : level_zero.sightings()) {
+    if (other.error() != 0 && !other.device().has_pci_bus_id())
+      return DiagnoseLevelZeroError(other.error());
+  }
+  for (const Sighting& other : level_zero.sightings()) {
     if (other.device().pci_device_id() != card.pci_device_id()) continue;
     if (!other.device().has_pci_bus_id())
       return {v1::STATE_UNKNOWN, v1::CAUSE_PROBE_FAILED,
@@ -96,7 +97,8 @@ void AddLevelZeroFacts(const Sighting& seen, std::optional<size_t> tile, v1::Dev
   if (tile) {
     gpu.set_partition(std::to_string(*tile));
     // Sysman speaks of the whole card.
-    for (const Field* field : {&field::kMemorySize, &field::kMemoryFree, &field::kMemorySource})
+    for (const Field* field :
+         {&field::kMemorySize, &field::kMemoryFree, &field::kMemoryUsed, &field::kMemorySource})
       ClearReading(*field, facts);
   }
   gpu.MergeFrom(facts);

@@ -78,6 +78,8 @@ void ProbeNvidiaKernel(const SysDir& root, Reporter& reporter) {
     *findings.add_sightings() = std::move(sighting);
   }
   findings.set_listed_all(static_cast<bool>(cards));
+  findings.set_own_pids(
+      Contains(root.Text("proc/driver/nvidia/version").ValueOr(""), "Open Kernel Module"));
   findings.set_list_withheld(!cards && root.Exists("proc/driver/nvidia/params"));
 }
 

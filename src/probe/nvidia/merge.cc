@@ -3,6 +3,7 @@
 #include "model/inventory.h"
 #include "model/links.h"
 #include "probe/base/pool.h"
+#include "probe/base/processes.h"
 #include "probe/nvidia/join.h"
 #include "probe/nvidia/state.h"
 #include "probe/nvidia/xid_log.h"
@@ -99,6 +100,9 @@ void AddNvidiaGpus(const NvidiaEvidence& evidence, v1::Host& host) {
   AddLinks(evidence, gpus, host);
   for (NvidiaGpu& gpu : gpus) {
     MarkWhatProbesLeftOut(evidence, gpu.card ? gpus[*gpu.card] : gpu, gpu.device);
+    // Those of a card with MIG on are listed on its slices.
+    if (gpu.nvml != nullptr && !gpu.device.mig_mode())
+      AddProcesses(*gpu.nvml, gpu.device, evidence.kernel.own_pids(), host);
     *host.add_devices() = std::move(gpu.device);
   }
 }

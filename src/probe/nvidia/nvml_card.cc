@@ -81,11 +81,13 @@ void ReadNvmlMemory(const NvmlGpu& gpu) {
                           .Map(first_version)
                           .OrElse([&] { return gpu.Get<nvml::Memory>(nvml::kGetMemory); })
                           .If([](const nvml::Memory& given) { return given.total > 0; });
-  if (!Feeds(gpu.device(), {&field::kMemorySize, &field::kMemoryFree, &field::kMemorySource},
+  if (!Feeds(gpu.device(),
+             {&field::kMemorySize, &field::kMemoryFree, &field::kMemoryUsed, &field::kMemorySource},
              memory))
     return;
   gpu.device().set_memory_size(memory->total);
   gpu.device().set_memory_free(memory->free);
+  gpu.device().set_memory_used(memory->used);
   gpu.device().set_memory_source(v1::MEMORY_SOURCE_NVML);
 }
 

@@ -39,6 +39,19 @@ Answer<Processes> ListProcesses(const NvmlGpu& gpu, nvml::ProcessGetter newer,
       .Privileged("the driver tells it only to root");
 }
 
+// A process may be in several lists.
+void AddProcesses(const Processes& listed, bool graphics, Sighting& sighting) {
+  std::set<uint32_t> known;
+  for (const v1::Process& process : sighting.processes()) known.insert(process.pid());
+  for (const nvml::Process& given : listed) {
+    if (!known.insert(given.pid).second) continue;
+    v1::Process& process = *sighting.add_processes();
+    process.set_pid(given.pid);
+    if (given.bytes != UINT64_MAX) process.set_memory_used(given.bytes);
+    if (graphics) process.set_graphics(true);
+  }
+}
+
 bool IsMpsServer(const NvmlGpu& gpu, const nvml::Process& process) {
   std::array<char, 256> name{};
   gpu.library().Call(nvml::kGetProcessName, process.pid, name.data(), name.size() - 1);
@@ -58,11 +71,12 @@ void ReadNvmlProcesses(const NvmlGpu& gpu) {
     MarkGaps(gpu.device(), {&field::kNumProcesses, &field::kExclusivelyHeld}, clients.gap());
     return;
   }
-  std::set<uint32_t> pids;
-  for (const Processes& list : {*compute, clients.ValueOr({})}) {
-    for (const nvml::Process& process : list) pids.insert(process.pid);
-  }
-  gpu.device().set_num_processes(static_cast<uint32_t>(pids.size()));
+  AddProcesses(*compute, false, gpu.sighting());
+  AddProcesses(clients.ValueOr({}), false, gpu.sighting());
+  gpu.device().set_num_processes(static_cast<uint32_t>(gpu.sighting().processes_size()));
+  AddProcesses(
+      ListProcesses(gpu, nvml::kGetGraphicsProcesses, nvml::kGetGraphicsProcessesV2).ValueOr({}),
+      true, gpu.sighting());
   const auto holds = [&](const nvml::Process& process) { return !IsMpsServer(gpu, process); };
   gpu.device().set_exclusively_held(gpu.device().compute_mode() == v1::COMPUTE_MODE_EXCLUSIVE &&
                                     clients.ValueOr({}).empty() &&

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "probe/base/reporter.h"
+#include "probe/base/sys_dir.h"
+
+namespace lsxpu {
+
+// The processes that hold memory on one of KFD's nodes.
+void ReadKfdProcesses(const SysDir& root, Sighting& gpu);
+
+}  // namespace lsxpu

@@ -1,0 +1,129 @@
+#include "probe/base/processes.h"
+
+#include <pwd.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "model/fields.h"
+#include "model/inventory.h"
+#include "model/printable.h"
+#include "probe/base/lock_folder.h"
+
+namespace lsxpu {
+namespace {
+
+// The kernel gives the first namespace of pids this number.
+bool SeesHostPids(const SysDir& root) {
+  const auto name = root.Dir("proc/self/ns").LinkName("pid");
+  return name ? *name == "pid:[4026531836]" : !root.live();
+}
+
+// Reading the command line of a process that is stuck can block, and so can looking a user up.
+void ProbeOwners(const SysDir& root, const std::set<uint32_t>& pids, Reporter& reporter) {
+  constexpr size_t kLongestCommand = 4096;
+  for (const uint32_t pid : pids) {
+    const SysDir dir = root.Dir("proc").Dir(std::to_string(pid));
+    Sighting sighting;
+    v1::Process& process = *sighting.add_processes();
+    process.set_pid(pid);
+    const std::string status = dir.Text("status").ValueOr("");
+    const auto ids = Words(FindValue(status, "Uid").value_or(""));
+    if (const auto uid = ids.empty() ? std::nullopt : ParseInteger<uid_t>(ids.front())) {
+      const passwd* account = getpwuid(*uid);
+      process.set_user(account != nullptr ? CleanName(account->pw_name) : std::to_string(*uid));
+    }
+    const std::string words =
+        dir.Start("cmdline", kLongestCommand).ValueOr("").substr(0, kLongestCommand);
+    std::string command = CleanName(ReplaceAll(words, std::string_view("\0", 1), " "));
+    if (command.empty()) command = dir.Line("comm").ValueOr("");
+    if (!command.empty()) process.set_command(command);
+    reporter.Send(sighting);
+  }
+}
+
+void AddOwners(const Site& site, v1::Host& host) {
+  const bool host_pids = SeesHostPids(site.root);
+  const auto trusted = [&](const v1::Process& process) { return host_pids || process.has_user(); };
+  std::set<uint32_t> pids;
+  for (const v1::Process& process : host.processes()) {
+    if (trusted(process)) pids.insert(process.pid());
+  }
+  std::map<uint32_t, v1::Process> owners;
+  if (site.needs.Has(v1::TOPIC_OWNERS) && !pids.empty()) {
+    Probe& probe = site.pool.Add("owners", kCardKinds);
+    probe.Start([&](const SysDir& root, Reporter& reporter) { ProbeOwners(root, pids, reporter); });
+    const Findings findings = probe.Wait(Probe::Role::kDescribes, host);
+    for (const Sighting& seen : findings.sightings())
+      owners[seen.processes(0).pid()] = seen.processes(0);
+  }
+  for (v1::Process& process : *host.mutable_processes()) {
+    const bool known = trusted(process) && owners.contains(process.pid());
+    process.clear_user();
+    if (known) process.MergeFrom(owners.at(process.pid()));
+  }
+}
+
+// A process outside a container may be missing from the list, while its memory and its load show.
+Answer<bool> IsIdle(const v1::Device& device, const std::vector<v1::Process*>& processes,
+                    bool sees_all) {
+  constexpr uint64_t kMostUnexplained = uint64_t{1} << 30U;
+  constexpr uint32_t kMostUnexplainedLoad = 10;
+  uint64_t explained = 0;
+  for (const v1::Process* process : processes) explained += process->memory_used();
+  const bool stranger =
+      device.memory_used() >= explained + kMostUnexplained ||
+      (processes.empty() && !sees_all && device.utilization() > kMostUnexplainedLoad);
+  if (device.num_processes() > 0 || device.locked() || stranger) return false;
+  for (const Field* field : {&field::kNumProcesses, &field::kLocked, &field::kMemoryUsed}) {
+    const Reading reading = Read(*field, device);
+    const bool dispensable = field == &field::kMemoryUsed && sees_all && !reading.failed();
+    if (reading.open() && !dispensable)
+      return Gap{std::max(reading.how, Known::kNotRead), DescribeGap(*field, device)};
+  }
+  return true;
+}
+
+}  // namespace
+
+// Until DescribeUse, `device` is the place, and an empty `user` marks a pid that is surely as we
+// number it.
+void AddProcesses(const Sighting& sighting, const v1::Device& device, bool own_pids,
+                  v1::Host& host) {
+  for (const v1::Process& listed : sighting.processes()) {
+    v1::Process& process = *host.add_processes() = listed;
+    process.set_device(PlaceOf(device));
+    if (own_pids) process.set_user("");
+  }
+}
+
+void DescribeUse(const Site& site, v1::Host& host) {
+  if (!site.needs.Has(v1::TOPIC_PROCESSES) || std::ranges::all_of(host.devices(), IsCpu)) return;
+  AddOwners(site, host);
+  std::map<std::string, std::vector<v1::Process*>> by_place;
+  for (v1::Process& process : *host.mutable_processes())
+    by_place[process.device()].push_back(&process);
+  const LockFolder locks;
+  const bool host_pids = SeesHostPids(site.root);
+  for (v1::Device& device : *host.mutable_devices()) {
+    if (!kCardKinds.Has(KindOf(device))) continue;
+    const std::vector<v1::Process*>& processes = by_place[PlaceOf(device)];
+    for (v1::Process* process : processes) {
+      process->set_host(host.name());
+      process->set_device(device.name());
+      if (process->has_user() && !process->graphics() &&
+          std::ranges::count(device.users(), process->user()) == 0)
+        device.add_users(process->user());
+    }
+    // Part of a list would pass for the whole.
+    if (!std::ranges::all_of(processes, [](const v1::Process* process) {
+          return process->has_user() || process->graphics();
+        }))
+      device.clear_users();
+    Record(device, field::kLocked, locks.IsHeld(device));
+    Record(device, field::kIdle, IsIdle(device, processes, host_pids));
+  }
+}
+
+}  // namespace lsxpu
