@@ -18,14 +18,16 @@ std::vector<Format> ReportFormats(std::initializer_list<Format> more = {}) {
 }
 
 std::vector<Command> MakeCommands() {
-  static const std::string kOfExport =
-      "TARGET is one of " + Join(ExportNames(), ", ") +
-      ". On failure nothing is printed, except that env prints false.";
-  const std::string probing = " --sysroot --driver-dir --timeout --task";
-  const std::string sources = " --from --from-attributes --input-format" + probing;
+  static const std::string kOfExport = "TARGET is one of " + Join(ExportNames(), ", ") +
+                                       ". On failure nothing is printed, except that env prints "
+                                       "false, and prometheus and labels what is known.";
+  const std::string probing = " --sysroot --driver-dir --timeout --task --debug";
+  const std::string sources = " --from --host --from-attributes --input-format" + probing;
   const std::string report = " --format --json --no-header";
   const std::string listing = "--where --all --as --columns --sort" + report + sources;
   const std::vector<Format> verdict_formats = ReportFormats({Format::kJunit, Format::kMarkdown});
+  const std::vector<Format> gate_formats =
+      ReportFormats({Format::kJunit, Format::kMarkdown, Format::kOneline});
   return {
       {.name = "list",
        .arguments = "[SEL...]",
@@ -34,7 +36,7 @@ std::vector<Command> MakeCommands() {
        .description =
            "A device that this process cannot use is listed with its state and the reason.",
        .flags = listing,
-       .formats = ReportFormats(),
+       .formats = ReportFormats({Format::kMarkdown}),
        .examples = {{"Add two columns", "lsxpu list gpu --columns +temperature,memory_free"},
                     {"Hand the GPUs to jq", "lsxpu list gpu --json | jq -r '.devices[].uuid'"}}},
       {.name = "props",
@@ -90,7 +92,7 @@ std::vector<Command> MakeCommands() {
            "A failure says what was found and which devices came close. An unknown value satisfies "
            "nothing, not even under not.",
        .flags = "--file --all" + report + sources,
-       .formats = verdict_formats,
+       .formats = gate_formats,
        .examples =
            {{"Gate a job",
              "lsxpu check 'count(gpu and memory >= 40GiB) >= 2' 'cuda.driver_version >= 535'"},
@@ -103,8 +105,8 @@ std::vector<Command> MakeCommands() {
        .summary = "Why a GPU cannot be used, and whether it is healthy",
        .description = "Names the first broken layer and a remedy. Only a failure is exit 1, unless "
                       "--fail-on says otherwise, and a machine without GPUs is healthy.",
-       .flags = "--where --fail-on" + report + sources,
-       .formats = verdict_formats,
+       .flags = "--where --file --fail-on" + report + sources,
+       .formats = gate_formats,
        .examples = {{"Examine this machine", "lsxpu doctor"}}},
       {.name = "topo",
        .arguments = "[SEL...]",
@@ -131,7 +133,7 @@ std::vector<Command> MakeCommands() {
        .run = RunExport,
        .summary = "The selected GPUs as another tool wants them",
        .description = kOfExport,
-       .flags = "--where --all --count" + sources,
+       .flags = "--where --all --count --output" + sources,
        .examples = {{"Narrow this shell to one GPU", "eval \"$(lsxpu export env -n 1)\""},
                     {"The value for CMAKE_CUDA_ARCHITECTURES", "lsxpu export cuda-archs"}},
        .least_arguments = 1,
@@ -156,8 +158,8 @@ std::vector<Command> MakeCommands() {
        .description = "NEW is this machine when left out. Devices are matched by identity, and "
                       "volatile fields are "
                       "ignored. Exits 1 if anything changed.",
-       .flags = report + " --from --input-format" + probing,
-       .formats = ReportFormats(),
+       .flags = report + " --ignore --from --host --input-format" + probing,
+       .formats = ReportFormats({Format::kMarkdown}),
        .examples = {{"Look for drift", "lsxpu diff baseline.json"}},
        .least_arguments = 1,
        .most_arguments = 2,
@@ -169,11 +171,24 @@ std::vector<Command> MakeCommands() {
        .summary = "Group the hosts of a fleet and name the odd ones",
        .description =
            "Prints the majority once, and then how the others differ. Exits 1 if any does.",
-       .flags = report + sources,
-       .formats = ReportFormats(),
+       .flags = "--baseline --ignore" + report + sources,
+       .formats = ReportFormats({Format::kMarkdown}),
        .examples = {{"Find the odd node", "lsxpu outliers --from fleet.jsonl"}},
        .most_arguments = 0,
        .first = Offer::kNothing,
+       .rest = Offer::kNothing},
+      {.name = "capture",
+       .arguments = "DIR",
+       .run = RunCapture,
+       .summary = "Copy what lsxpu reads, for --sysroot and bug reports",
+       .description =
+           "The copy holds no host name, user name, serial, UUID or network address. DIR must be "
+           "new or empty. What the drivers' libraries answer is in its redacted snapshot.json.",
+       .flags = probing,
+       .examples = {{"For a bug report", "lsxpu capture \"$(mktemp -d)\""}},
+       .least_arguments = 1,
+       .most_arguments = 1,
+       .first = Offer::kFolders,
        .rest = Offer::kNothing},
       {.name = "autotune show",
        .arguments = "FILE",

@@ -30,6 +30,7 @@ class Console {
   // Why the answer is no, or is not known.
   void Note(const std::string& message);
   void Report(const Error& error);
+  void Debug(const std::string& line) { Say("debug", line); }
   // On a terminal, once a second has passed.
   void ShowProgress(size_t hosts);
   void Finish();

@@ -39,7 +39,7 @@ std::string SectionText(const HelpSection& section, const TextStyle& style) {
 // Those for TensorFlow, and for looking at another machine's files.
 bool IsRare(const Flag* flag) {
   return std::ranges::count(Words("--as --job-filters --cluster-filters --from-attributes --task "
-                                  "--input-format --sysroot --driver-dir"),
+                                  "--input-format --sysroot --driver-dir --debug"),
                             flag->name) > 0;
 }
 

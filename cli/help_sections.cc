@@ -53,17 +53,19 @@ HelpSection RequirementsSection() {
 }
 
 HelpSection FormatsSection() {
-  return {"Formats",
-          "Input is read by its extension: .json and .jsonl; .txtpb, .textproto, .pbtxt, .prototxt "
-          "and .txt; .pb and "
-          ".binpb. Standard input is JSON.",
-          {{"text", "For people, and free to change."},
-           {"json", "For jq: quantities are numbers, and an unknown fact is absent."},
-           {"jsonl csv", "One row a line."},
-           {"protojson textproto binary", "Protobuf's own encodings of one message."},
-           {"delimited", "One length-prefixed message for each row."},
-           {"junit markdown", "For the test reports and job summaries of CI systems."},
-           {"dot", "A Graphviz picture of the topology."}}};
+  return {
+      "Formats",
+      "Input is read by its extension: .json and .jsonl; .txtpb, .textproto, .pbtxt, .prototxt "
+      "and .txt; .pb and "
+      ".binpb. Standard input is JSON.",
+      {{"text", "For people, and free to change."},
+       {"json", "For jq: quantities are numbers, and an unknown fact is absent."},
+       {"jsonl csv", "One row a line."},
+       {"protojson textproto binary", "Protobuf's own encodings of one message."},
+       {"delimited", "One length-prefixed message for each row."},
+       {"junit markdown", "For the test reports and job summaries of CI systems."},
+       {"oneline", "One short line for each host that does not pass, cause first: a drain reason."},
+       {"dot", "A Graphviz picture of the topology."}}};
 }
 
 HelpSection EnvironmentSection() {

@@ -38,6 +38,10 @@ struct Options {
   std::optional<std::string> cluster_filters;
   std::vector<std::string> files;
   std::optional<std::string> fail_on;
+  std::vector<std::string> hosts;
+  std::optional<std::string> baseline;
+  std::vector<std::string> ignore;
+  bool debug = false;
   bool bind = false;
   bool lock = false;
   std::optional<std::string> wait;

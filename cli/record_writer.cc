@@ -1,9 +1,12 @@
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "device_writer.h"
 #include "io/csv.h"
+#include "io/markdown.h"
 #include "io/text/devices.h"
+#include "io/text/host_blocks.h"
 #include "model/strings.h"
 #include "model/value.h"
 
@@ -48,22 +51,28 @@ class RecordWriter : public DeviceWriter {
 
   Topics topics() const override {
     // Only a column that is named has the InfoROM read.
-    const bool whole =
-        standard_ && (detailed_ || (format_ != Format::kText && format_ != Format::kCsv));
+    const bool whole = standard_ && (detailed_ || !IsTable());
     if (whole)
       return named_topics_ | (kEverything.topics - Topics{v1::TOPIC_PEERS, v1::TOPIC_INFOROM});
     return TopicsOf(columns_) |
-           (standard_ && format_ == Format::kText ? field::kHealthy.topics : Topics());
+           (standard_ && format_ != Format::kCsv ? field::kHealthy.topics : Topics());
   }
 
-  void Add(const v1::Host& /*host*/, const Devices& devices) override {
+  void Add(const v1::Host& host, const Devices& devices) override {
+    if (format_ == Format::kText && source_.fleet() && host.has_name() &&
+        columns_ == OverviewFields()) {
+      AddBlock(host, devices);
+      return;
+    }
     // Not in the constructor: building protobuf's descriptors is left for while the probes run.
-    if (!report_ && format_ != Format::kText && format_ != Format::kCsv)
+    if (!report_ && !IsTable())
       report_.emplace(*v1::DeviceList::descriptor(), ReportWriter::Layout{.format = format_},
                       sink_);
     for (const v1::Device* device : devices) {
       if (format_ == Format::kText) {
         AddText(*device);
+      } else if (format_ == Format::kMarkdown) {
+        AddMarkdown(*device);
       } else if (format_ == Format::kCsv) {
         AddCsv(*device);
       } else if (standard_) {
@@ -78,18 +87,48 @@ class RecordWriter : public DeviceWriter {
   void Finish() override {
     if (table_) console_.Write(table_->Flush());
     if (format_ == Format::kCsv && !any_) WriteCsvHeader();
-    if (format_ == Format::kText || format_ == Format::kCsv) return;
+    console_.Write(blocks_.Blocks(style_));
+    if (IsTable()) return;
     v1::DeviceList rest;
     *rest.mutable_problems() = source_.problems();
     report_->Finish(rest);
   }
 
  private:
+  bool IsTable() const {
+    return format_ == Format::kText || format_ == Format::kCsv || format_ == Format::kMarkdown;
+  }
+
+  // Like hosts fold only without the figures of the moment.
+  void AddBlock(const v1::Host& host, const Devices& devices) {
+    if (devices.empty()) return;
+    DeviceTable table(columns_, true, style_);
+    for (v1::Device lasting :
+         devices | std::views::transform([](const v1::Device* device) { return *device; })) {
+      for (const Field* field : {&field::kMemoryUsed, &field::kUtilization, &field::kTemperature,
+                                 &field::kNumProcesses, &field::kLocked})
+        field->copy(v1::Device(), lasting);
+      table.Add(lasting);
+    }
+    blocks_.Add(host.name(), table.Flush());
+  }
+
+  void AddMarkdown(const v1::Device& device) {
+    List headings = {"HOST"};
+    List cells = {device.host()};
+    for (const Field* field : columns_) {
+      headings.emplace_back(field->heading);
+      cells.push_back(standard_ ? OverviewText(*field, device)
+                                : FormatHuman(*field, field->get(device)));
+    }
+    console_.Write((any_ ? "" : MarkdownHeading(headings)) + MarkdownRow(cells));
+  }
+
   void AddStandardColumns() {
     if (!detailed_) {
       // A script's columns must not shift when a second host appears.
       if (format_ == Format::kCsv) AppendColumns(kCsvColumns, columns_);
-      if (format_ == Format::kText) columns_ = OverviewFields();
+      if (format_ != Format::kCsv) columns_ = OverviewFields();
       return;
     }
     for (const Field* field : field::All()) {
@@ -144,6 +183,7 @@ class RecordWriter : public DeviceWriter {
   Fields columns_;
   Topics named_topics_;
   std::optional<DeviceTable> table_;
+  HostBlocks blocks_;
   bool any_ = false;
 };
 

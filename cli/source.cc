@@ -15,6 +15,7 @@
 #include "model/inventory.h"
 #include "model/printable.h"
 #include "probe/probe.h"
+#include "query/host_filter.h"
 #include "query/tf_task.h"
 
 namespace lsxpu {
@@ -29,6 +30,8 @@ void RequireOneSource(const Options& options) {
     throw Error(file_flag + " reads saved facts, so " +
                 (options.sysroot ? "--sysroot" : "--driver-dir") + " cannot apply");
   }
+  if (!options.hosts.empty() && options.from.empty())
+    throw Error("--host narrows --from, which is not given");
   const auto readers =
       std::ranges::count(options.from, "-") + std::ranges::count(options.files, "-") +
       std::ranges::count(options.arguments, "-") +
@@ -37,14 +40,14 @@ void RequireOneSource(const Options& options) {
   if (readers > 1) throw Error("the standard input can be read only once");
 }
 
+}  // namespace
+
 std::chrono::milliseconds TimeoutOf(const Options& options) {
   if (!options.timeout) return ProbeOptions().timeout;
   if (const auto timeout = ParseDuration(*options.timeout)) return *timeout;
   throw Error("--timeout: " + Quoted(*options.timeout) + " is no duration from 1ms to a day",
               "write it like 10s or 500ms");
 }
-
-}  // namespace
 
 std::optional<Format> InputFormatOf(const Options& options) {
   if (!options.input_format) return std::nullopt;
@@ -83,6 +86,8 @@ v1::Host Source::Probe(Needs needs) const {
                    .sysroot = options_.sysroot,
                    .driver_dir = options_.driver_dir,
                    .timeout = TimeoutOf(options_),
+                   .debug = options_.debug ? [&](const std::string& line) { console_.Debug(line); }
+                                           : ProbeOptions().debug,
 
                    .meanwhile = [] { static_cast<void>(v1::DeviceList::descriptor()); }});
     AssignTfNames(task_, needs.kinds, host);
@@ -128,15 +133,26 @@ void Source::ForEachHost(Needs needs, const std::function<void(v1::Host&)>& visi
     first = options_.from_attributes ? ReadAttributes(*options_.from_attributes)
                                      : Probe(WithNumbering(needs));
   } else {
-    size_t count = 0;
+    HostFilter filter(options_.hosts, options_.where);
+    size_t read = 0;
+    size_t taken = 0;
+    const auto take = [&](v1::Host& host) {
+      fleet_ = ++taken > 1;
+      if (taken == 1) first = host;
+      if (taken == 2) deliver(first);
+      if (fleet_) deliver(host);
+    };
     const auto warn = [&](const std::string& message) { console_.Warn(message); };
     ReadFleet({options_.from, InputFormatOf(options_), STDIN_FILENO, warn}, [&](v1::Host& host) {
-      fleet_ = ++count > 1;
-      if (count == 1) first = host;
-      if (count == 2) deliver(first);
-      if (fleet_) deliver(host);
-      console_.ShowProgress(count);
+      console_.ShowProgress(++read);
+      if (filter.Takes(host)) {
+        take(host);
+      } else if (read == 1) {
+        // If the conditions rule every host out, this one shows that they select nothing.
+        first = host;
+      }
     });
+    for (v1::Host& missing : filter.StandInsForMissing()) take(missing);
   }
   if (!fleet_) deliver(first);
 }

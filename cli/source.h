@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <optional>
 #include <string>
@@ -49,6 +50,8 @@ class Source {
   google::protobuf::RepeatedPtrField<v1::Problem> problems_;
 };
 
+// The value of --timeout.
+std::chrono::milliseconds TimeoutOf(const Options& options);
 // The value of --input-format.
 std::optional<Format> InputFormatOf(const Options& options);
 

@@ -6,6 +6,8 @@
 
 #include "console.h"
 #include "io/ci_report.h"
+#include "io/oneline.h"
+#include "io/text/host_blocks.h"
 #include "io/text/verdicts.h"
 #include "source.h"
 
@@ -32,9 +34,18 @@ class VerdictWriter {
 
   template <typename Row>
   void Add(const v1::Host& host, const std::vector<Row>& rows, Truth verdict) {
-    tally_.Add(verdict);
+    const std::string name = source_.fleet() ? host.name() : "";
+    bool warned = false;
+    if constexpr (std::is_same_v<Row, v1::Finding>)
+      warned = std::ranges::count(rows, v1::SEVERITY_WARNING, &v1::Finding::severity) > 0;
+    tally_.Add(host.name(), verdict, warned);
     if (format_ == Format::kText) {
-      console_.Write(HostText(rows, source_.fleet(), style_));
+      const std::string text = HostText(rows, source_.fleet(), style_);
+      source_.fleet() ? blocks_.Add(name, text) : console_.Write(text);
+    } else if (format_ == Format::kOneline) {
+      if (verdict == Truth::kTrue) return;
+      if constexpr (std::is_same_v<Row, v1::Finding>) console_.Write(OneLine(rows, fail_on_, name));
+      if constexpr (std::is_same_v<Row, v1::CheckResult>) console_.Write(OneLine(rows, name));
     } else if (format_ == Format::kJunit || format_ == Format::kMarkdown) {
       std::vector<TestCase> cases;
       for (const Row& row : rows) cases.push_back(TestCase::Of(row));
@@ -55,13 +66,19 @@ class VerdictWriter {
       console_.Write(JunitEnd());
     } else if (format_ == Format::kMarkdown) {
       console_.Write(MarkdownEnd(tally_.Summary()));
-    } else if (format_ != Format::kText) {
+    } else if (format_ != Format::kText && format_ != Format::kOneline) {
       Report rest;
       rest.set_verdict(VerdictOf(tally_.Overall()));
       *rest.mutable_problems() = source_.problems();
       report_.Finish(rest);
-    } else if (source_.fleet()) {
-      console_.Write(tally_.Summary() + "\n");
+    } else if (format_ == Format::kText && source_.fleet()) {
+      console_.Write(blocks_.Blocks(style_) + tally_.Summary() + "\n" + tally_.HostLists());
+      if (std::is_same_v<Report, v1::DoctorReport>)
+        console_.Write(
+            style_.Paint(
+                "A host that lacks a GPU passes here; `lsxpu outliers` or --file finds it.",
+                Tone::kFaint) +
+            "\n");
     }
     return tally_.Overall();
   }
@@ -83,6 +100,7 @@ class VerdictWriter {
   Console& console_;
   ReportWriter report_;
   HostTally tally_;
+  HostBlocks blocks_;
   v1::Severity fail_on_ = v1::SEVERITY_FAILURE;
 };
 

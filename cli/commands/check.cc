@@ -1,26 +1,19 @@
 #include "analysis/check.h"
 
-#include <unistd.h>
-
 #include "commands/commands.h"
-#include "io/input.h"
 #include "query/census.h"
 #include "query/requirement.h"
+#include "requirement_files.h"
 #include "verdict_writer.h"
 
 namespace lsxpu {
 namespace {
 
 std::vector<Requirement> ReadRequirements(const Options& options) {
-  constexpr size_t kLargestFile = size_t{1} << 20U;
   std::vector<Requirement> requirements;
   for (const std::string& text : options.arguments)
     requirements.push_back(Requirement::Parse(text));
-  for (const std::string& path : options.files) {
-    Input input(path, STDIN_FILENO);
-    std::ranges::move(ParseRequirementsFile(input.TakeAll(kLargestFile), input.name()),
-                      std::back_inserter(requirements));
-  }
+  std::ranges::move(ReadRequirementFiles(options), std::back_inserter(requirements));
   if (requirements.empty())
     throw Error("no requirement is given", "write one like 'count(gpu) >= 1', or use --file");
   return requirements;

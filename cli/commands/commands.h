@@ -22,6 +22,7 @@ Truth RunTopo(const Options& options, Console& console);
 Truth RunExec(const Options& options, Console& console);
 Truth RunExport(const Options& options, Console& console);
 Truth RunSnapshot(const Options& options, Console& console);
+Truth RunCapture(const Options& options, Console& console);
 Truth RunDiff(const Options& options, Console& console);
 Truth RunOutliers(const Options& options, Console& console);
 Truth RunAutotuneShow(const Options& options, Console& console);

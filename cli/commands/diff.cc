@@ -1,10 +1,6 @@
-
-
-#include "analysis/drift/compared.h"
 #include "analysis/drift/fleet_diff.h"
 #include "commands/commands.h"
 #include "io/text/drift.h"
-#include "model/inventory.h"
 #include "source.h"
 
 namespace lsxpu {
@@ -17,30 +13,37 @@ Truth RunDiff(const Options& options, Console& console) {
     new_options.from = {options.arguments.back()};
   }
   const Options old_options = {.from = {options.arguments.front()},
-                               .input_format = options.input_format};
+                               .input_format = options.input_format,
+                               .hosts = options.hosts};
   Source old_source(old_options, console);
   old_source.KeepQuiet();
   Source new_source(new_options, console);
-  const bool text = options.format.value_or(Format::kText) == Format::kText;
+  const Format format = options.format.value_or(Format::kText);
+  const TextStyle style = Console::Style(options);
   ReportWriter writer = console.WriterFor(*v1::DiffReport::descriptor(), options);
-  FleetDiff fleets;
+  FleetDiff fleets((Ignored(options.ignore)));
   old_source.ForEachHost(DriftNeeds(), [&](const v1::Host& host) { fleets.AddOld(host); });
   new_source.ForEachHost(DriftNeeds(), [&](const v1::Host& host) { fleets.AddNew(host); });
 
+  const bool for_people = format == Format::kText || format == Format::kMarkdown;
+  HostBlocks lines;
   const Truth unchanged =
       fleets.Run(new_options.from.empty(), [&](const std::vector<v1::Change>& changes, bool fleet) {
-        if (text) {
-          console.Write(ChangesText(changes, fleet, Console::Style(options)));
-        } else {
-          for (const v1::Change& change : changes) writer.Add(change);
+        for (const v1::Change& change : for_people ? std::vector<v1::Change>() : changes)
+          writer.Add(change);
+        for (const std::string& line : for_people ? ChangeLines(changes) : List()) {
+          format == Format::kText && !fleet ? console.Write(style.Wrap("", 0, line, 4))
+                                            : lines.Add(changes.front().host(), line);
         }
       });
-  if (!text) {
-    v1::DiffReport rest;
-    rest.set_verdict(VerdictOf(unchanged));
-    *rest.mutable_problems() = new_source.problems();
-    writer.Finish(rest);
+  if (for_people) {
+    console.Write(format == Format::kText ? lines.Lines(style) : lines.Markdown("Change"));
+    return unchanged;
   }
+  v1::DiffReport rest;
+  rest.set_verdict(VerdictOf(unchanged));
+  *rest.mutable_problems() = new_source.problems();
+  writer.Finish(rest);
   return unchanged;
 }
 

@@ -2,6 +2,7 @@
 
 #include "commands/commands.h"
 #include "model/printable.h"
+#include "requirement_files.h"
 #include "source.h"
 #include "verdict_writer.h"
 
@@ -18,7 +19,7 @@ v1::Severity FailingSeverity(const Options& options) {
 }  // namespace
 
 Truth RunDoctor(const Options& options, Console& console) {
-  const Doctor doctor(options.arguments, options.where);
+  const Doctor doctor(options.arguments, options.where, ReadRequirementFiles(options));
   const v1::Severity fail_on = FailingSeverity(options);
   Source source(options, console);
   source.KeepQuiet();

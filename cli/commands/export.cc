@@ -1,16 +1,21 @@
 #include "analysis/gpu_choice.h"
 #include "commands/commands.h"
 #include "convert/exports.h"
+#include "io/output_file.h"
 #include "source.h"
 
 namespace lsxpu {
+namespace {
 
-Truth RunExport(const Options& options, Console& console) {
-  const Export& target = FindExport(options.arguments.front());
+Judgement ExportChosenGpus(const Export& target, const Options& options, Console& console,
+                           Exporter& exporter) {
   const GpuChoice choice({options.arguments.begin() + 1, options.arguments.end()}, options.where,
-                         {std::string(target.condition), target.required, options.count,
-                          options.all, target.hands_out});
-  const auto exporter = target.make();
+                         {.condition = std::string(target.condition),
+                          .required = target.required,
+                          .count = options.count,
+                          .all = options.all,
+                          .hands_out = target.hands_out,
+                          .spares_broken = target.of_whole_node});
   Source source(options, console);
   Search search;
   source.ForEachHost(choice.needs() | target.needs, [&](const v1::Host& host) {
@@ -22,10 +27,43 @@ Truth RunExport(const Options& options, Console& console) {
     for (const v1::Device* gpu : target.of_whole_node ? chosen.unusable : Devices())
       console.Warn(source.Prefix(host) + gpu->name() + " is left out: it is " +
                    DescribeState(*gpu));
-    if (chosen.found.truth == Truth::kTrue) exporter->Add(host, chosen.gpus);
+    if (chosen.found.truth == Truth::kTrue) exporter.Add(host, chosen.gpus);
   });
-  const Judgement& found = search.result();
-  found.truth == Truth::kTrue ? console.Write(exporter->Text()) : console.Note(found.reason);
+  return search.result();
+}
+
+Judgement ExportReport(const Export& target, const Options& options, Console& console,
+                       Exporter& exporter) {
+  if (options.count)
+    throw Error(options.arguments.front() + " describes devices, and -n chooses them");
+  const Selection selection({options.arguments.begin() + 1, options.arguments.end()}, options.where,
+                            Selection::Reach::kPortsToo);
+  Source source(options, console);
+  Search search;
+  source.ForEachHost(selection.needs() | target.needs, [&](const v1::Host& host) {
+    const Selected selected = selection.Apply(host);
+    search.Add(Judge(selected, {.at_least_one = false, .each_named = false}), source.Prefix(host));
+    exporter.Add(host, selected.devices);
+  });
+  return search.result();
+}
+
+}  // namespace
+
+Truth RunExport(const Options& options, Console& console) {
+  const Export& target = FindExport(options.arguments.front());
+  const auto exporter = target.make();
+  const Judgement found =
+      (target.reports ? ExportReport : ExportChosenGpus)(target, options, console, *exporter);
+  if (found.truth != Truth::kTrue) console.Note(found.reason);
+  if (found.truth != Truth::kTrue && !target.reports) return found.truth;
+  if (options.output.value_or("-") == "-") {
+    console.Write(exporter->Text());
+  } else {
+    OutputFile file(options.output.value_or(""));
+    file.Write(exporter->Text());
+    file.Commit();
+  }
   return found.truth;
 }
 

@@ -43,6 +43,16 @@ Selection SelectionFor(Listing listing, const Options& options, const Source& so
   return selection;
 }
 
+// Whoever looks for cards that are not usable wants to see those whose state is open. Their row
+// says so.
+void ShowUnknownStates(Selected& selected) {
+  std::erase_if(selected.doubts, [&](const Selected::Remark& doubt) {
+    if (IsUsable(*doubt.device) != Truth::kUnknown) return false;
+    selected.devices.push_back(doubt.device);
+    return true;
+  });
+}
+
 Truth RunListing(Listing listing, const Options& options, Console& console) {
   Source source(options, console);
   const Selection selection = SelectionFor(listing, options, source, console);
@@ -57,7 +67,10 @@ Truth RunListing(Listing listing, const Options& options, Console& console) {
   Search search;
   source.ForEachHost(
       selection.needs() | Needs{.topics = writer->topics()}, [&](const v1::Host& host) {
-        const Selected selected = selection.Apply(host);
+        Selected selected = selection.Apply(host);
+        if (listing == Listing::kList && options.format.value_or(Format::kText) == Format::kText &&
+            !options.as)
+          ShowUnknownStates(selected);
         for (const auto& [device, why] : selected.doubts)
           console.Warn(source.Prefix(host) + device->name() + " is left out: " + why);
         any = any || !selected.devices.empty();

@@ -35,7 +35,12 @@ Truth RunSnapshot(const Options& options, Console& console) {
   ReportWriter writer(*v1::Snapshot::descriptor(), {.format = format, .one_line = true}, sink);
 
   bool probe_failed = false;
+  bool missing = false;
   source.ForEachHost(kEverything, [&](v1::Host& host) {
+    if (IsMissing(host)) {
+      missing = true;
+      return;
+    }
     probe_failed = probe_failed || FindFailedProbe(host, kAllKinds) != nullptr;
     host.clear_processes();
     if (options.redact) Redact(host);
@@ -51,7 +56,7 @@ Truth RunSnapshot(const Options& options, Console& console) {
   if (!host_by_host) writer.Finish(v1::Snapshot());
   if (file) file->Commit();
   // Converting a snapshot probes nothing.
-  return probe_failed && options.from.empty() ? Truth::kUnknown : Truth::kTrue;
+  return missing || (probe_failed && options.from.empty()) ? Truth::kUnknown : Truth::kTrue;
 }
 
 }  // namespace lsxpu

@@ -2,8 +2,8 @@
 
 #include "commands/commands.h"
 #include "io/dot.h"
+#include "io/text/host_blocks.h"
 #include "io/text/topology.h"
-#include "model/printable.h"
 #include "query/judge.h"
 #include "query/selection.h"
 #include "source.h"
@@ -20,6 +20,7 @@ Truth RunTopo(const Options& options, Console& console) {
   Source source(options, console);
   ReportWriter writer = console.WriterFor(*v1::TopoReport::descriptor(), options);
   Search search;
+  HostBlocks blocks;
   source.ForEachHost(needs, [&](const v1::Host& host) {
     const Selected selected = selection.Apply(host);
     search.Add(Judge(selected, {.at_least_one = narrowed}), source.Prefix(host));
@@ -29,12 +30,12 @@ Truth RunTopo(const Options& options, Console& console) {
     } else if (format != Format::kText) {
       writer.Add(topology);
     } else if (source.fleet()) {
-      console.Write(style.Paint(Printable(host.name()), Tone::kBold) + "\n" +
-                    TopologyText(topology, style) + "\n");
+      blocks.Add(host.name(), TopologyText(topology, style));
     } else {
       console.Write(TopologyText(topology, style));
     }
   });
+  console.Write(blocks.Blocks(style));
   if (format != Format::kText && format != Format::kDot) {
     v1::TopoReport rest;
     *rest.mutable_problems() = source.problems();

@@ -249,11 +249,16 @@ std::vector<Requirement> ParseRequirementsFile(std::string_view contents, const 
 
 v1::CheckResult Check(const Requirement& requirement, const v1::Host& host, bool all) {
   const Counting counting = StricterCounting(requirement.expression, host, all);
-  const Truth truth = EvaluateRequirement(requirement.expression, host, counting);
+  const Truth truth = IsMissing(host) ? Truth::kUnknown
+                                      : EvaluateRequirement(requirement.expression, host, counting);
   v1::CheckResult result;
   result.set_host(host.name());
   result.set_requirement(requirement.text);
   result.set_verdict(VerdictOf(truth));
+  if (IsMissing(host)) {
+    result.set_found("no snapshot of this host");
+    return result;
+  }
   Explainer explainer(host, counting, truth != Truth::kTrue);
   explainer.Explain(requirement.expression, false, true);
   explainer.WriteTo(result);

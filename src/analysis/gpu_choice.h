@@ -35,6 +35,8 @@ class GpuChoice {
     bool hands_out = false;
     // None may be locked.
     bool unlocked = false;
+    // A broken one that lacks what is `required` is left out.
+    bool spares_broken = false;
   };
 
   // Throws Error.

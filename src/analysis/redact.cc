@@ -15,17 +15,6 @@ namespace {
 
 namespace pb = google::protobuf;
 
-// Keeps the length and the dashes.
-std::string Scramble(std::string_view original, unsigned radix) {
-  std::string result(original);
-  uint64_t state = StableHash(Lower(original));
-  for (char& c : result) {
-    state = StableHash(std::to_string(state));
-    if (c != '-') c = "0123456789abcdef"[state % radix];
-  }
-  return result;
-}
-
 bool IsWordByte(std::string_view text, size_t at) {
   return at < text.size() && (IsLetter(text[at]) || IsDigit(text[at]));
 }

@@ -23,7 +23,7 @@ void ArchList::Add(const v1::Host& /*host*/, const Devices& gpus) {
       names_[*number] = gpu->architecture();
     } else {
       const double capability = gpu->compute_capability();
-      if (!(capability >= 1 && capability < 1000))
+      if (std::isnan(capability) || capability < 1 || capability >= 1000)
         throw Error(gpu->name() + ": its compute_capability is none");
       const auto tenths = static_cast<unsigned>(Round(capability * 10));
       names_[tenths] = style_ == Style::kTorch ? fmt::format("{}.{}", tenths / 10, tenths % 10)

@@ -3,6 +3,8 @@
 #include "convert/archs.h"
 #include "convert/ctest.h"
 #include "convert/gres.h"
+#include "convert/labels.h"
+#include "convert/prometheus.h"
 #include "convert/visibility.h"
 #include "model/error.h"
 #include "model/fields.h"
@@ -26,13 +28,16 @@ std::unique_ptr<Exporter> HostByHost() {
   return std::make_unique<Joiner>();
 }
 
-template <ArchList::Style kStyle>
-std::unique_ptr<Exporter> Archs() {
-  return std::make_unique<ArchList>(kStyle);
+template <typename Kind, auto... kArguments>
+std::unique_ptr<Exporter> Make() {
+  return std::make_unique<Kind>(kArguments...);
 }
 
 const std::vector<Export>& Exports() {
   using Style = ArchList::Style;
+  // A timer runs these, so they spare the card's flash.
+  constexpr Needs kRegularly = {kAllKinds,
+                                kEverything.topics - Topics{v1::TOPIC_INFOROM, v1::TOPIC_PEERS}};
   static const std::vector<Export> kExports = {
       // A mask must hide the other vendors' GPUs.
       {.name = "env",
@@ -41,17 +46,17 @@ const std::vector<Export>& Exports() {
        .needs = {kCardKinds},
        .hands_out = true},
       {.name = "cuda-archs",
-       .make = Archs<Style::kCmakeCuda>,
+       .make = Make<ArchList, Style::kCmakeCuda>,
        .condition = "cuda",
        .required = {&field::kComputeCapability},
        .takes_fleet = true},
       {.name = "torch-archs",
-       .make = Archs<Style::kTorch>,
+       .make = Make<ArchList, Style::kTorch>,
        .condition = "cuda",
        .required = {&field::kComputeCapability},
        .takes_fleet = true},
       {.name = "hip-archs",
-       .make = Archs<Style::kHip>,
+       .make = Make<ArchList, Style::kHip>,
        .condition = "rocm",
        .required = {&field::kArchitecture},
        .takes_fleet = true},
@@ -60,12 +65,29 @@ const std::vector<Export>& Exports() {
        .condition = "cuda or rocm",
        .hands_out = true},
       {.name = "gres",
-       .make = HostByHost<ToGresLines>,
+       .make = Make<GresConf, false>,
        .condition = "cuda or rocm",
        .required = {&field::kDeviceMinor},
        .needs = {kCpuKind, {v1::TOPIC_COMPUTE}},
        .takes_fleet = true,
        .of_whole_node = true},
+      {.name = "gres-numa",
+       .make = Make<GresConf, true>,
+       .condition = "cuda or rocm",
+       .required = {&field::kDeviceMinor},
+       .needs = {kCpuKind, {v1::TOPIC_COMPUTE}},
+       .takes_fleet = true,
+       .of_whole_node = true},
+      {.name = "prometheus",
+       .make = Make<Metrics>,
+       .needs = kRegularly,
+       .takes_fleet = true,
+       .reports = true},
+      {.name = "labels",
+       .make = Make<NodeLabels>,
+       .needs = kRegularly,
+       .takes_fleet = true,
+       .reports = true},
   };
   return kExports;
 }

@@ -39,6 +39,8 @@ struct Export {
   bool hands_out = false;
   // It describes a whole node, so a GPU that is left out gets a warning.
   bool of_whole_node = false;
+  // It takes every device and port in any state, and is written even after a probe has failed.
+  bool reports = false;
 };
 
 // Throws Error.

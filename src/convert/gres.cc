@@ -1,7 +1,10 @@
 #include "convert/gres.h"
 
+#include <fmt/format.h>
+
 #include "model/cpu_list.h"
 #include "model/error.h"
+#include "model/host_list.h"
 #include "model/inventory.h"
 #include "model/strings.h"
 
@@ -31,7 +34,7 @@ CpuSet WholeSockets(const CpuSet& cores, const v1::Device* cpu) {
 }
 
 // Slurm counts cores, socket by socket, and not the kernel's CPUs.
-std::string SlurmCores(const v1::Device& gpu, const v1::Host& host) {
+std::string SlurmCores(const v1::Device& gpu, const v1::Host& host, bool numa_as_socket) {
   const CpuSet nearby = ParseCpuList(gpu.local_cpus()).value_or(CpuSet());
   CpuSet cores;
   for (const v1::NumaNode& node : host.numa_nodes()) {
@@ -40,30 +43,59 @@ std::string SlurmCores(const v1::Device& gpu, const v1::Host& host) {
                        : !Intersect(nearby, ParseCpuList(node.cpus()).value_or(CpuSet())).empty();
     if (local) cores.merge(ParseCpuList(node.cores()).value_or(CpuSet()));
   }
-  return FormatCpuList(WholeSockets(cores, FindCpu(host)));
-}
-
-std::string GresLine(const v1::Device& gpu, const v1::Host& host) {
-  if (IsSlice(gpu)) {
-    throw Error(gpu.name() + " is a MIG slice, which needs device files that only Slurm looks up",
-                "put AutoDetect=nvml into gres.conf for this node");
-  }
-  // Slurm names a node by the short form of its host name.
-  std::string line = "NodeName=" + SlurmWord(Split(host.name(), '.').front()) + " Name=gpu";
-  if (gpu.has_model()) line += " Type=" + SlurmWord(Lower(gpu.model()));
-  line += " File=" + DeviceNodeOf(gpu);
-  if (const std::string cores = SlurmCores(gpu, host); !cores.empty()) line += " Cores=" + cores;
-  // Without a flag Slurm sets every vendor's mask, and ROCm applies two of them one after the
-  // other.
-  return line + (KindOf(gpu) == v1::KIND_ROCM ? " Flags=amd_gpu_env\n" : " Flags=nvidia_gpu_env\n");
+  return FormatCpuList(numa_as_socket ? cores : WholeSockets(cores, FindCpu(host)));
 }
 
 }  // namespace
 
-std::string ToGresLines(const v1::Host& host, const Devices& gpus) {
-  std::string lines;
-  for (const v1::Device* gpu : gpus) lines += GresLine(*gpu, host);
-  return lines;
+void GresConf::Add(const v1::Host& host, const Devices& gpus) {
+  std::map<std::string, size_t> counts;
+  // By all that a line says but the number of the file.
+  std::map<std::pair<std::string, std::string>, CpuSet> minors;
+  for (const v1::Device* gpu : gpus) {
+    if (IsSlice(*gpu))
+      throw Error(
+          gpu->name() + " is a MIG slice, which needs device files that only Slurm looks up",
+          "put AutoDetect=nvml into gres.conf for this node");
+    const std::string type = SlurmWord(Lower(gpu->model()));
+    ++counts[type.empty() ? "gpu" : "gpu:" + type];
+    const std::string cores = SlurmCores(*gpu, host, numa_as_socket_);
+    // Without a flag Slurm sets every vendor's mask, and ROCm applies two of them one after the
+    // other.
+    const char* flags =
+        KindOf(*gpu) == v1::KIND_ROCM ? " Flags=amd_gpu_env" : " Flags=nvidia_gpu_env";
+    minors[{fmt::format("Name=gpu{}{} File={}", type.empty() ? "" : " Type=", type,
+                        VendorOf(*gpu).node_prefix),
+            (cores.empty() ? "" : " Cores=" + cores) + flags}]
+        .insert(gpu->device_minor());
+  }
+  // Slurm wants the files in rising order, so a line takes only a run of them.
+  std::map<std::pair<std::string, unsigned>, std::string> lines;
+  for (const auto& [text, numbers] : minors) {
+    const std::string runs = FormatCpuList(numbers);
+    for (const std::string_view run : Split(runs, ',')) {
+      lines[{text.first.substr(text.first.rfind('=')),
+             ParseInteger<unsigned>(Split(run, '-').front()).value_or(0)}] =
+          text.first + (Contains(run, "-") ? fmt::format("[{}]", run) : std::string(run)) +
+          text.second;
+    }
+  }
+  Node node;
+  for (const auto& [first, line] : lines) node.lines.push_back(line);
+  for (const auto& [name, count] : counts)
+    node.counts += fmt::format("{}{}:{}", node.counts.empty() ? "" : ",", name, count);
+  // Slurm names a node by the short form of its host name.
+  hosts_[node].push_back(SlurmWord(Split(host.name(), '.').front()));
+}
+
+std::string GresConf::Text() const {
+  std::string text;
+  for (const auto& [node, hosts] : hosts_) {
+    const std::string names = FoldHostList(hosts);
+    text += fmt::format("# slurm.conf: NodeName={} Gres={}\n", names, node.counts);
+    for (const std::string& line : node.lines) text += fmt::format("NodeName={} {}\n", names, line);
+  }
+  return text;
 }
 
 }  // namespace lsxpu

@@ -1,14 +1,33 @@
 #pragma once
 
+#include <map>
 #include <string>
+#include <vector>
 
-#include "lsxpu/v1/inventory.pb.h"
-#include "model/inventory.h"
+#include "convert/exports.h"
 
 namespace lsxpu {
 
-// A line of Slurm's gres.conf for each GPU, which must have a device_minor. Throws Error for a MIG
-// slice.
-std::string ToGresLines(const v1::Host& host, const Devices& gpus);
+// Slurm's gres.conf, with like GPUs and like nodes on one line, and in comments the matching Gres=
+// for slurm.conf. Each GPU must have a device_minor. A MIG slice is an Error.
+class GresConf : public Exporter {
+ public:
+  // With `numa_as_socket`, for sites that set numa_node_as_socket.
+  explicit GresConf(bool numa_as_socket) : numa_as_socket_(numa_as_socket) {}
+
+  void Add(const v1::Host& host, const Devices& gpus) override;
+  std::string Text() const override;
+
+ private:
+  struct Node {
+    auto operator<=>(const Node&) const = default;
+
+    std::string counts;
+    List lines;
+  };
+
+  bool numa_as_socket_;
+  std::map<Node, List> hosts_;
+};
 
 }  // namespace lsxpu

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "io/markdown.h"
 #include "model/fields.h"
 #include "model/printable.h"
 #include "model/strings.h"
@@ -17,15 +18,6 @@ std::string XmlText(std::string_view text) {
   std::string escaped = ReplaceAll(Printable(text), "&", "&amp;");
   escaped = ReplaceAll(ReplaceAll(escaped, "<", "&lt;"), ">", "&gt;");
   return ReplaceAll(escaped, "\"", "&quot;");
-}
-
-std::string MarkdownText(std::string_view text) {
-  std::string escaped;
-  for (const char c : Printable(text)) {
-    if (std::string_view("\\`*_[]<>|&~$!#@").find(c) != std::string_view::npos) escaped += '\\';
-    escaped += c;
-  }
-  return escaped;
 }
 
 std::string JunitBody(const TestCase& test) {

@@ -11,9 +11,9 @@
 namespace lsxpu {
 namespace {
 
-constexpr std::array<std::string_view, 11> kFormatNames = {
+constexpr std::array<std::string_view, 12> kFormatNames = {
     "text",   "json",      "jsonl", "csv",      "protojson", "textproto",
-    "binary", "delimited", "junit", "markdown", "dot"};
+    "binary", "delimited", "junit", "markdown", "dot",       "oneline"};
 
 }  // namespace
 

@@ -20,6 +20,7 @@ enum class Format {
   kJunit,
   kMarkdown,
   kDot,
+  kOneline,
 };
 
 // Takes output as it is made.

@@ -1,7 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
+
+#include "model/strings.h"
 
 namespace lsxpu {
 
@@ -12,6 +15,17 @@ constexpr uint64_t StableHash(std::string_view text) {
   for (const char c : text) hash = (hash ^ static_cast<unsigned char>(c)) * 0x100000001b3;
   hash = (hash ^ (hash >> 33U)) * 0xff51afd7ed558ccd;
   return hash ^ (hash >> 33U);
+}
+
+// A stand-in for an identifier, of the same length and with the same dashes.
+inline std::string Scramble(std::string_view original, unsigned radix) {
+  std::string result(original);
+  uint64_t state = StableHash(Lower(original));
+  for (char& c : result) {
+    state = StableHash(std::to_string(state));
+    if (c != '-') c = "0123456789abcdef"[state % radix];
+  }
+  return result;
 }
 
 }  // namespace lsxpu

@@ -61,7 +61,7 @@ Reading Read(const Field& field, const v1::Device& device) {
   if (!IsAbsent(value)) return {Known::kYes, std::move(value)};
   if (auto marked = FindMark(field, device)) return *marked;
   if (field.known_with != nullptr) {
-    Reading witness = Read(*field.known_with, device);
+    const Reading witness = Read(*field.known_with, device);
     return witness.open() ? witness : Reading{.how = Known::kCannotHave};
   }
   return state_known ? Reading() : Reading{.how = Known::kFailed, .reason = device.state_reason()};

@@ -75,6 +75,19 @@ void NameDevices(v1::Host& host) {
   }
 }
 
+void Explain(const ProbePool& pool, const v1::Host& host,
+             const std::function<void(const std::string&)>& say) {
+  for (const v1::ProbeReport& probe : host.probes()) {
+    say(fmt::format("{} probe: {}{}{}{}", probe.probe(), NameOf(probe.outcome()),
+                    pool.Account(probe.probe()), probe.has_message() ? ": " : "", probe.message()));
+  }
+  for (const v1::Device& device : host.devices()) {
+    for (const std::string& entry : device.unreadable())
+      say(device.name() + ": cannot read " + entry);
+    for (const std::string& entry : device.unread()) say(device.name() + ": did not read " + entry);
+  }
+}
+
 }  // namespace
 
 v1::Host ProbeHost(const ProbeOptions& options) {
@@ -111,6 +124,7 @@ v1::Host ProbeHost(const ProbeOptions& options) {
   }
   DescribeUse(site, host);
   for (v1::Device& device : *host.mutable_devices()) TidyGaps(device);
+  if (options.debug) Explain(pool, host, options.debug);
   return host;
 }
 

@@ -18,6 +18,8 @@ struct ProbeOptions {
   // For all probes together.
   std::chrono::milliseconds timeout = std::chrono::seconds(30);
 
+  // Takes lines that tell how each probe went.
+  std::function<void(const std::string&)> debug;
   // Work that the caller would like done while the probes run.
   std::function<void()> meanwhile;
 };

@@ -11,12 +11,11 @@ void Named::Add(const Selector& selector) {
 }
 
 void Named::Add(const Expression& expression) {
-  using namespace field;
   if (expression.scope) Add(*expression.scope);
   const Comparison& comparison = expression.comparison;
-  const bool identifies =
-      std::ranges::count(std::array{&kName, &kType, &kKind, &kCategory, &kPciBusId},
-                         comparison.field) > 0;
+  const bool identifies = std::ranges::count(std::array{&field::kName, &field::kType, &field::kKind,
+                                                        &field::kCategory, &field::kPciBusId},
+                                             comparison.field) > 0;
   if (identifies && expression.form == Expression::Form::kCompare && comparison.op == Op::kEqual)
     comparisons_.push_back(comparison);
   // What is only ruled out is not asked for.

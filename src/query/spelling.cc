@@ -117,7 +117,7 @@ std::string SpellMaker(const std::string& literal) {
 
 // lspci writes 10de:2330. A CPU's vendor_id is a word, or an Arm or RISC-V number of any length.
 std::string SpellPciId(const Field& field, const std::string& literal) {
-  const std::string lower = Lower(literal);
+  std::string lower = Lower(literal);
   std::string_view digits =
       &field == &field::kVendorId ? Split(lower, ':').front() : Split(lower, ':').back();
   ConsumePrefix(digits, "0x");
@@ -129,7 +129,7 @@ std::string SpellPciId(const Field& field, const std::string& literal) {
 }
 
 std::string SpellDeviceName(const std::string& literal) {
-  const std::string lower = Lower(literal);
+  std::string lower = Lower(literal);
   const auto parts = Split(lower, '/');
   if (const auto address = PciAddress::Parse(parts[0]); address && Contains(parts[0], "."))
     return address->ToString() + lower.substr(parts[0].size());
@@ -169,7 +169,7 @@ bool IsTfName(std::string_view found, std::string_view wanted) {
 }  // namespace
 
 std::string SpellAsRecorded(const Field& field, const std::string& literal) {
-  const std::string text = CleanName(literal);
+  std::string text = CleanName(literal);
   if (text.empty())
     throw Error(fmt::format("{} is never empty", field.name), "is a shell variable unset?");
   if (!field.values.empty()) return SpellChoice(field, text);
@@ -207,7 +207,7 @@ std::string SpellAsRecorded(const Field& field, const std::string& literal) {
 }
 
 bool IsMeant(const Field& field, std::string_view found, std::string_view wanted) {
-  const std::string lower = Lower(found);
+  std::string lower = Lower(found);
   switch (field.unit) {
     case Info::UUID:
       return lower.starts_with(wanted) ||

@@ -53,7 +53,7 @@ TermValues EvaluateTerm(const Expression& term, const v1::Host& host, const Coun
   using Form = Expression::Form;
   const Field* field = term.comparison.field;
   if (term.form == Form::kHost) {
-    const Value value = field->get(host);
+    const Value value = IsMissing(host) ? Value() : field->get(host);
     if (IsAbsent(value)) return {{Truth::kUnknown, term.text + " is unknown"}};
     return {.values = {FormatBare(*field, value)}};
   }

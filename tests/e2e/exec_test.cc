@@ -100,6 +100,7 @@ set_tests_properties(t PROPERTIES RESOURCE_GROUPS "2,gpus:1")
 
 TEST_F(Exec, GresHasRealMinorsAndSlurmsCoreNumbers) {
   EXPECT_EQ(Out("lsxpu export gres cuda:0 cuda:3"),
+            "# slurm.conf: NodeName=node1 Gres=gpu:nvidia_a100-sxm4-80gb:2\n"
             "NodeName=node1 Name=gpu Type=nvidia_a100-sxm4-80gb File=/dev/nvidia3 Cores=0-1 "
             "Flags=nvidia_gpu_env\n"
             "NodeName=node1 Name=gpu Type=nvidia_a100-sxm4-80gb File=/dev/nvidia6 Cores=2-3 "

@@ -86,9 +86,12 @@ TEST_F(Fleet, BadInputNeverPassesAsAnEmptyFleet) {
 
 TEST_F(Fleet, ManyHostsGetAColumnAndASummary) {
   MakeFleet("if $i == 3 then .devices[1].compute_capability = 9 | del(.devices[4]) else . end");
-  EXPECT_THAT(Saved("list --from fleet.jsonl").out, testing::StartsWith("HOST  NAME"));
+  EXPECT_THAT(Saved("list --from fleet.jsonl").out,
+              testing::StartsWith("n[0-2,4-9] (9 hosts)\nNAME"));
+  EXPECT_THAT(Saved("list --from fleet.jsonl --columns +power").out,
+              testing::StartsWith("HOST  NAME"));
   EXPECT_THAT(Saved("check 'count(gpu) == 4' --from fleet.jsonl"),
-              AllOf(Exits(1, "FAIL  n3: count"), Exits(1, "9 of 10 hosts pass, 1 fails")));
+              AllOf(Exits(1, "n3\nFAIL  count"), Exits(1, "9 of 10 hosts pass, 1 fails")));
   EXPECT_THAT(Saved("doctor --from fleet.jsonl"), Exits(0, "10 of 10 hosts pass"));
   EXPECT_EQ(Saved("export cuda-archs --from fleet.jsonl").out, "80;90");
 }

@@ -52,7 +52,7 @@ TEST_F(Unknown, WhatFollowsFromAFailedReadingHasFailed) {
   EXPECT_EQ(FindingsWith("2.pcie_width = 4\n2.nvmlDeviceGetMaxPcieLinkWidth = 999"),
             "pcie_link=unknown");
   Driver("2.nvmlDeviceGetNvLinkState = 999");
-  EXPECT_THAT(Run("lsxpu diff before.json"), Exits(3, "nvswitch x18"));
+  EXPECT_THAT(Run("lsxpu diff before.json --json"), Exits(3, "nvswitch x18"));
   EXPECT_EQ(Get("sum(gpu.nvlinks)"), "exit 3");
 }
 

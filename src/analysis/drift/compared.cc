@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "model/catalogue.h"
+#include "model/error.h"
 #include "model/strings.h"
 #include "model/value.h"
 
@@ -10,6 +12,29 @@ namespace lsxpu {
 bool IsComparedPerDevice(const Field& field) {
   return field.stability != v1::FieldInfo::VOLATILE && field.type != FieldType::kMap &&
          &field != &field::kHost && &field != &field::kEnvironmentKernel;
+}
+
+Ignored::Ignored(const std::vector<std::string>& lists) {
+  for (const std::string& list : lists) {
+    for (const std::string_view given : Split(list, ',')) {
+      std::string_view name = Trim(given);
+      const bool of_host = ConsumePrefix(name, "host.") || name == "kernel";
+      for (const char* owner : {"cpu.", "gpu.", "rdma."}) ConsumePrefix(name, owner);
+      const bool link = name == "link" || name == "links";
+      links_ = links_ || link;
+      try {
+        if (!link)
+          fields_.push_back(&(of_host ? Catalogue::OfHost() : Catalogue::OfDevice()).Get(name));
+      } catch (const Error& error) {
+        throw error.In("--ignore");
+      }
+    }
+  }
+}
+
+bool Ignored::Has(const Field& field) const {
+  return std::ranges::count(fields_, &field) > 0 ||
+         (!field.key.empty() && std::ranges::count(fields_, &field::kEnvironment) > 0);
 }
 
 Fact FactOf(const v1::Link& link) {

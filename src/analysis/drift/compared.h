@@ -13,6 +13,27 @@ namespace lsxpu {
 // Whether a device's field can drift. The host's name and kernel are compared once, on the host.
 bool IsComparedPerDevice(const Field& field);
 
+// The fields of --ignore, which may also name `links` and fields of the host.
+class Ignored {
+ public:
+  Ignored() = default;
+  // Takes lists between commas. Throws Error.
+  explicit Ignored(const std::vector<std::string>& lists);
+
+  bool Has(const Field& field) const;
+  bool links() const { return links_; }
+
+ private:
+  Fields fields_;
+  bool links_ = false;
+};
+
+// Some cards narrow their link while idle, so lanes tell only at the top generation.
+inline bool TellsLanes(const v1::Device& device) {
+  return device.has_pcie_width() && device.has_pcie_generation() &&
+         device.pcie_generation() == device.pcie_max_generation();
+}
+
 // The type of a link and its count.
 Fact FactOf(const v1::Link& link);
 

@@ -6,6 +6,7 @@
 
 #include "analysis/drift/compared.h"
 #include "model/inventory.h"
+#include "model/name_ranges.h"
 #include "model/strings.h"
 #include "model/value.h"
 
@@ -13,6 +14,11 @@ namespace lsxpu {
 namespace {
 
 using Subject = Aspect::Subject;
+
+Subject SubjectOf(const v1::Device& device) {
+  if (IsCpu(device)) return Subject::kCpu;
+  return IsPort(device) ? Subject::kPort : Subject::kGpu;
+}
 
 unsigned TotalOf(const Tally& tally) {
   unsigned total = 0;
@@ -47,7 +53,7 @@ std::string ShowTally(const Field* field, const Tally& tally, const Tally& other
 }
 
 v1::HostGroup::Difference DescribeDifference(Aspect aspect, unsigned total, const Tally& extra,
-                                             const Tally& missing) {
+                                             const Tally& missing, const v1::Host* only_host) {
   const auto [subject, field] = aspect;
   const std::string found = ShowTally(field, extra, missing);
   const std::string majority = ShowTally(field, missing, extra);
@@ -69,13 +75,22 @@ v1::HostGroup::Difference DescribeDifference(Aspect aspect, unsigned total, cons
     const std::string how =
         DescribeListChange(missing.begin()->first.value, extra.begin()->first.value)
             .value_or(contrast);
+    List names;
+    for (const v1::Device& one :
+         (only_host != nullptr ? *only_host : v1::Host::default_instance()).devices()) {
+      if (subject != Subject::kHost && SubjectOf(one) == subject &&
+          extra.contains(Fact::Of(*field, one)))
+        names.push_back(one.name());
+    }
+    const std::string where =
+        names.size() == TotalOf(extra) ? FoldDeviceNames(names) : Counted(TotalOf(extra), noun);
+    const std::string_view lead = subject == Subject::kCpu ? "cpu " : ports ? "rdma " : "";
+    const std::string what =
+        field->type == FieldType::kBool && extra.begin()->first.known() && extra.size() == 1
+            ? ReplaceAll(field->name, "_enabled", "") + (found == "true" ? " on" : " off")
+            : ReplaceAll(field->name, "_version", "") + " " + how;
     difference.set_message(
-        fmt::format("{}{} {}{}",
-                    subject == Subject::kCpu ? "cpu "
-                    : ports                  ? "rdma "
-                                             : "",
-                    ReplaceAll(field->name, "_version", ""), how,
-                    TotalOf(extra) < total ? ", on " + Counted(TotalOf(extra), noun) : ""));
+        fmt::format("{}{}{}", lead, what, TotalOf(extra) < total ? ", on " + where : ""));
   }
   return difference;
 }
@@ -86,7 +101,9 @@ void AddDevice(const v1::Host& host, const v1::Device& device, Configuration& co
   const unsigned newest = host.has_newest_field() ? host.newest_field() : kNewestOfFirstRelease;
   for (const Field* field : field::All()) {
     if (field->number > newest) continue;
-    if (field->stability != v1::FieldInfo::CONFIGURATION || !IsComparedPerDevice(*field) ||
+    const bool configured =
+        field->stability == v1::FieldInfo::CONFIGURATION && IsComparedPerDevice(*field);
+    if (!(field == &field::kPcieWidth ? TellsLanes(device) : configured) ||
         !field->kinds.Has(KindOf(device)))
       continue;
     Fact fact = Fact::Of(*field, device);
@@ -95,16 +112,13 @@ void AddDevice(const v1::Host& host, const v1::Device& device, Configuration& co
                       (fact.how == Known::kFailed && DriverWorks(device));
     if (field != &field::kState && !told) continue;
     if (field == &field::kModel && device.state() == v1::STATE_BROKEN) continue;
-    ++configuration[{IsCpu(device)    ? Subject::kCpu
-                     : IsPort(device) ? Subject::kPort
-                                      : Subject::kGpu,
-                     field}][std::move(fact)];
+    ++configuration[{SubjectOf(device), field}][std::move(fact)];
   }
 }
 
 }  // namespace
 
-Configuration ConfigurationOf(const v1::Host& host) {
+Configuration ConfigurationOf(const v1::Host& host, const Ignored& ignored) {
   Configuration configuration;
   for (const Field* field : host_field::All()) {
     if (field->stability == v1::FieldInfo::CONFIGURATION)
@@ -117,6 +131,10 @@ Configuration ConfigurationOf(const v1::Host& host) {
     ++configuration[{Subject::kPortCount}]
                    [Fact::Of(std::to_string(std::ranges::count_if(host.devices(), IsPort)))];
   for (const v1::Link& link : host.links()) ++configuration[{Subject::kLink}][FactOf(link)];
+  std::erase_if(configuration, [&](const auto& entry) {
+    const auto& [subject, field] = entry.first;
+    return field != nullptr ? ignored.Has(*field) : subject == Subject::kLink && ignored.links();
+  });
   return configuration;
 }
 
@@ -139,13 +157,16 @@ std::string Summarise(const Configuration& configuration) {
   return Join(parts, ", ");
 }
 
-Deviation Compare(const Configuration& odd, const Configuration& usual) {
+Deviation Compare(const Configuration& odd, const Configuration& usual, const v1::Host* only_host) {
   const Aspect devices = {Subject::kGpu, &field::kState};
   const bool as_many = TotalOf(odd, devices) == TotalOf(usual, devices);
+  const bool states_differ =
+      as_many && odd.contains(devices) && odd.at(devices) != usual.at(devices);
   std::map<Truth, std::vector<v1::HostGroup::Difference>> found;
   for (const auto& [aspect, tally] : odd) {
     const auto other = usual.find(aspect);
-    if (other == usual.end()) continue;
+    // The links of a card that is lost follow from its state.
+    if (other == usual.end() || (aspect.subject == Subject::kLink && states_differ)) continue;
     Tally extra = tally;
     Tally missing = other->second;
     CancelOut(extra, missing);
@@ -158,8 +179,8 @@ Deviation Compare(const Configuration& odd, const Configuration& usual) {
       if (same != Truth::kTrue) by_likeness[same][fact] = count;
     }
     for (const auto& [same, facts] : by_likeness)
-      found[same].push_back(
-          DescribeDifference(aspect, TotalOf(tally), facts, missing.empty() ? rivals : missing));
+      found[same].push_back(DescribeDifference(aspect, TotalOf(tally), facts,
+                                               missing.empty() ? rivals : missing, only_host));
   }
   const bool links_differ =
       found.empty() && TotalOf(odd, {Subject::kLink}) != TotalOf(usual, {Subject::kLink});

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/drift/compared.h"
 #include "lsxpu/v1/reports.pb.h"
 #include "model/likeness.h"
 
@@ -25,7 +26,7 @@ struct Aspect {
 using Tally = std::map<Fact, unsigned>;
 using Configuration = std::map<Aspect, Tally>;
 
-Configuration ConfigurationOf(const v1::Host& host);
+Configuration ConfigurationOf(const v1::Host& host, const Ignored& ignored);
 
 // "AMD EPYC 9354, 64 cores, 755 GiB, 8 x NVIDIA H100, driver 565.57.01".
 std::string Summarise(const Configuration& configuration);
@@ -36,6 +37,7 @@ struct Deviation {
   std::vector<v1::HostGroup::Difference> differences;
 };
 
-Deviation Compare(const Configuration& odd, const Configuration& usual);
+// With `only_host`, the one that has the odd configuration, a difference names its devices.
+Deviation Compare(const Configuration& odd, const Configuration& usual, const v1::Host* only_host);
 
 }  // namespace lsxpu

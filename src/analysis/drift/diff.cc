@@ -29,8 +29,12 @@ std::string Introduce(const v1::Device& device) {
 
 class Differ {
  public:
-  Differ(const v1::Host& before, const v1::Host& after)
-      : before_(before), after_(after), old_links_(before.links()), new_links_(after.links()) {
+  Differ(const v1::Host& before, const v1::Host& after, const Ignored& ignored)
+      : ignored_(ignored),
+        before_(before),
+        after_(after),
+        old_links_(before.links()),
+        new_links_(after.links()) {
     for (const v1::Device& device : before.devices()) gone_.push_back(&device);
     for (const v1::Device& device : after.devices()) new_.push_back(&device);
   }
@@ -114,7 +118,7 @@ class Differ {
   v1::Change* CompareFacts(const v1::Device* device, const Field& field, const Fact& before,
                            const Fact& after) {
     const Truth same = IsAsBefore(before, after);
-    if (same == Truth::kTrue) return nullptr;
+    if (same == Truth::kTrue || ignored_.Has(field)) return nullptr;
     const std::string how =
         DescribeListChange(before.value, after.value)
             .value_or(ShowFact(&field, before, after) + " -> " + ShowFact(&field, after, before));
@@ -148,7 +152,7 @@ class Differ {
 
   void CompareDevices(const v1::Device& before, const v1::Device& after) {
     const bool replaced = before.has_uuid() && after.has_uuid() && before.uuid() != after.uuid();
-    if (replaced) {
+    if (replaced && !ignored_.Has(field::kUuid)) {
       v1::Change& change = Add(&after, v1::CHANGE_KIND_REPLACED,
                                "replaced: " + Introduce(before) + " -> " + Introduce(after));
       change.set_field("uuid");
@@ -159,6 +163,8 @@ class Differ {
       const bool of_the_old_card = replaced && field->stability == v1::FieldInfo::IDENTITY;
       if (IsComparedPerDevice(*field) && !of_the_old_card) CompareField(before, after, *field);
     }
+    if (TellsLanes(after) && (TellsLanes(before) || after.pcie_width() < before.pcie_width()))
+      CompareField(before, after, field::kPcieWidth);
   }
 
   void CompareLinks(const DevicePair& a, const DevicePair& b) {
@@ -169,7 +175,8 @@ class Differ {
     };
     const Truth same =
         And(IsAsBefore(FactOf(before), FactOf(after)), IsAsBefore(rate(before), rate(after)));
-    if (same == Truth::kTrue || !KeptState(*a.before, *a.after) || !KeptState(*b.before, *b.after))
+    if (same == Truth::kTrue || ignored_.links() || !KeptState(*a.before, *a.after) ||
+        !KeptState(*b.before, *b.after))
       return;
     const auto describe = [](const v1::Link& link) {
       if (!link.has_bandwidth()) return DescribeLink(link);
@@ -185,6 +192,7 @@ class Differ {
     change.set_new_value(describe(after));
   }
 
+  const Ignored& ignored_;
   const v1::Host& before_;
   const v1::Host& after_;
   LinkIndex old_links_;
@@ -197,8 +205,9 @@ class Differ {
 
 }  // namespace
 
-std::vector<v1::Change> Diff(const v1::Host* before, const v1::Host* after) {
-  if (before != nullptr && after != nullptr) return Differ(*before, *after).Run();
+std::vector<v1::Change> Diff(const v1::Host* before, const v1::Host* after,
+                             const Ignored& ignored) {
+  if (before != nullptr && after != nullptr) return Differ(*before, *after, ignored).Run();
   const v1::Host* only = before != nullptr ? before : after;
   if (only == nullptr) return {};
   v1::Change change;

@@ -44,7 +44,8 @@ Truth FleetDiff::Run(
   Truth unchanged = Truth::kTrue;
   for (const auto& [old_name, new_name] : pairs) {
     const auto new_host = Unpack(after_, new_name);
-    const std::vector<v1::Change> changes = Diff(Unpack(before_, old_name).get(), new_host.get());
+    const std::vector<v1::Change> changes =
+        Diff(Unpack(before_, old_name).get(), new_host.get(), ignored_);
     unchanged = And(unchanged, IsUnchanged(changes));
     if (new_host && FindFailedProbe(*new_host, kAllKinds) != nullptr)
       unchanged = And(unchanged, Truth::kUnknown);

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/drift/compared.h"
 #include "lsxpu/v1/reports.pb.h"
 #include "model/truth.h"
 
@@ -13,6 +14,8 @@ namespace lsxpu {
 // Two fleets, whose hosts are compared by name.
 class FleetDiff {
  public:
+  explicit FleetDiff(Ignored ignored) : ignored_(std::move(ignored)) {}
+
   void AddOld(const v1::Host& host) { before_[host.name()] = host.SerializeAsString(); }
   void AddNew(const v1::Host& host) { after_[host.name()] = host.SerializeAsString(); }
 
@@ -22,6 +25,7 @@ class FleetDiff {
             const std::function<void(const std::vector<v1::Change>&, bool fleet)>& report) const;
 
  private:
+  Ignored ignored_;
   // Serialised, in which form a host is several times smaller.
   std::map<std::string, std::string> before_;
   std::map<std::string, std::string> after_;

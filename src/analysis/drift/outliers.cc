@@ -31,12 +31,16 @@ void Outliers::UnifyRam(Configuration& configuration) {
   }
 }
 
+void Outliers::SetBaseline(const v1::Host& host) {
+  UnifyRam(baseline_.emplace(ConfigurationOf(host, ignored_)));
+}
+
 void Outliers::Add(const v1::Host& host) {
   if (FindFailedProbe(host, kAllKinds) != nullptr || FindBlindSpot(host, kAllKinds) != nullptr) {
     unprobed_hosts_.push_back(host.name());
     return;
   }
-  Configuration configuration = ConfigurationOf(host);
+  Configuration configuration = ConfigurationOf(host, ignored_);
   UnifyRam(configuration);
   EntryIds ids;
   for (const Entry& entry : configuration) {
@@ -44,7 +48,10 @@ void Outliers::Add(const v1::Host& host) {
     if (fresh) entries_.push_back(&known->first);
     ids.push_back(known->second);
   }
-  hosts_[ids].push_back(host.name());
+  List& names = hosts_[ids];
+  names.push_back(host.name());
+  if (names.size() == 1) only_hosts_[ids] = host.SerializeAsString();
+  if (names.size() == 2) only_hosts_.erase(ids);
 }
 
 Configuration Outliers::Restore(const EntryIds& ids) const {
@@ -74,12 +81,14 @@ std::optional<Configuration> Outliers::FindMajority() const {
 }
 
 std::vector<v1::HostGroup> Outliers::Groups() const {
-  const Configuration usual = FindMajority().value_or(Configuration());
+  const Configuration usual = baseline_ ? *baseline_ : FindMajority().value_or(Configuration());
   // By what is said of them.
   std::map<std::string, v1::HostGroup> distinct;
   for (const auto& [ids, hosts] : hosts_) {
     const Configuration configuration = Restore(ids);
-    const Deviation deviation = Compare(configuration, usual);
+    v1::Host only;
+    const bool alone = only_hosts_.contains(ids) && only.ParseFromString(only_hosts_.at(ids));
+    const Deviation deviation = Compare(configuration, usual, alone ? &only : nullptr);
     v1::HostGroup group;
     group.set_majority(deviation.alike == Truth::kTrue);
     group.set_summary(Summarise(group.majority() ? usual : configuration));

@@ -80,7 +80,7 @@ CardHealth::CardHealth(const v1::Host& host) {
 const CardHealth::Result& CardHealth::Of(const v1::Device& device) {
   Card& card = cards_.at(CardOf(device));
   if (card.result) return *card.result;
-  Result& result = card.result.emplace();
+  Result& result = card.result.emplace(Result());
   for (const HealthCheck& check : AllHealthChecks())
     RunCheck(check, {*card.device, *card.like_cards}, result);
   return result;

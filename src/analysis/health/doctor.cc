@@ -8,6 +8,7 @@
 #include "analysis/health/finding.h"
 #include "analysis/health/remedies.h"
 #include "analysis/health/state_finding.h"
+#include "query/census.h"
 #include "query/judge.h"
 
 namespace lsxpu {
@@ -68,15 +69,17 @@ void AddHostFindings(const v1::Host& host, Kinds kinds, std::vector<v1::Finding>
 }  // namespace
 
 Doctor::Doctor(const std::vector<std::string>& selectors,
-               const std::vector<std::string>& conditions)
+               const std::vector<std::string>& conditions, std::vector<Requirement> requirements)
     : selection_(selectors, conditions, Selection::Reach::kPortsToo),
-      narrowed_(!selectors.empty() || !conditions.empty()) {
+      narrowed_(!selectors.empty() || !conditions.empty()),
+      requirements_(std::move(requirements)) {
   selection_.Narrow("not cpu");
 }
 
 Needs Doctor::needs() const {
   Needs needs = selection_.needs();
   for (const HealthCheck& check : AllHealthChecks()) needs.topics |= TopicsOf(check.fields);
+  for (const Requirement& requirement : requirements_) needs |= NeedsOf(requirement.expression);
   return needs;
 }
 
@@ -100,6 +103,11 @@ std::vector<v1::Finding> Doctor::Examine(const v1::Host& host) const {
                                  [](const v1::Device* device) { return IsPort(*device); }) &&
              IsHealthy(findings) == Truth::kTrue) {
     findings.push_back(MakeFinding("no_gpu", v1::SEVERITY_OK, "no GPU to examine"));
+  }
+  for (const Requirement& requirement : requirements_) {
+    const v1::CheckResult result = Check(requirement, host, false);
+    findings.push_back(MakeFinding("requirement", SeverityOf(result.verdict()),
+                                   result.requirement() + ": found " + result.found()));
   }
   for (v1::Finding& finding : findings) finding.set_host(host.name());
   return findings;

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/check.h"
 #include "lsxpu/v1/reports.pb.h"
 #include "model/inventory.h"
 #include "query/selection.h"
@@ -13,7 +14,8 @@ namespace lsxpu {
 class Doctor {
  public:
   // Throws Error.
-  Doctor(const std::vector<std::string>& selectors, const std::vector<std::string>& conditions);
+  Doctor(const std::vector<std::string>& selectors, const std::vector<std::string>& conditions,
+         std::vector<Requirement> requirements = {});
 
   Needs needs() const;
   // For each selected device, why it cannot be used and how healthy it is; then what concerns the
@@ -23,6 +25,7 @@ class Doctor {
  private:
   Selection selection_;
   bool narrowed_;
+  std::vector<Requirement> requirements_;
 };
 
 // No if a finding is as grave as `fail_on`.

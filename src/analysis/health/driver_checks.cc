@@ -32,12 +32,14 @@ std::optional<Opinion> JudgeInforom(const Patient& patient) {
 }  // namespace
 
 HealthChecks DriverChecks() {
-  using namespace field;
   return {
-      {"recovery_action", {&kRecoveryAction}, JudgeRecovery},
-      {.id = "license", .fields = {&kLicensed}, .judge = JudgeLicence, .shows_health = false},
+      {"recovery_action", {&field::kRecoveryAction}, JudgeRecovery},
+      {.id = "license",
+       .fields = {&field::kLicensed},
+       .judge = JudgeLicence,
+       .shows_health = false},
       {.id = "inforom",
-       .fields = {&kInforomCorrupted},
+       .fields = {&field::kInforomCorrupted},
        .judge = JudgeInforom,
        .shows_health = false},
   };

@@ -54,14 +54,14 @@ std::optional<Opinion> JudgeThrottling(const Patient& patient) {
 }  // namespace
 
 HealthChecks HeatChecks() {
-  using namespace field;
   return {
       {"temperature",
-       {&kTemperature, &kSlowdownTemperature, &kShutdownTemperature, &kMemoryTemperature,
-        &kMaxMemoryTemperature, &kTemperatureMargin, &kSlowdownMargin, &kShutdownMargin},
+       {&field::kTemperature, &field::kSlowdownTemperature, &field::kShutdownTemperature,
+        &field::kMemoryTemperature, &field::kMaxMemoryTemperature, &field::kTemperatureMargin,
+        &field::kSlowdownMargin, &field::kShutdownMargin},
        JudgeTemperature},
-      {"throttling", {&kThrottled, &kThrottleReasons}, JudgeThrottling},
-      {"power", {&kPower}, JudgePower},
+      {"throttling", {&field::kThrottled, &field::kThrottleReasons}, JudgeThrottling},
+      {"power", {&field::kPower}, JudgePower},
   };
 }
 

@@ -171,20 +171,21 @@ std::optional<Opinion> JudgePortRate(const Patient& patient) {
 }  // namespace
 
 HealthChecks LinkChecks() {
-  using namespace field;
   return {
       {"pcie_link",
-       {&kPcieWidth, &kPcieMaxWidth, &kPcieGeneration, &kPcieMaxGeneration, &kUtilization,
-        &kPcieReplays, &kVirtualization},
+       {&field::kPcieWidth, &field::kPcieMaxWidth, &field::kPcieGeneration,
+        &field::kPcieMaxGeneration, &field::kUtilization, &field::kPcieReplays,
+        &field::kVirtualization},
        JudgePcie},
-      {"nvlink", {&kNvlinks, &kMigMode, &kPciDeviceId}, JudgeNvLinks},
+      {"nvlink", {&field::kNvlinks, &field::kMigMode, &field::kPciDeviceId}, JudgeNvLinks},
       {"nvlink_errors",
-       {&kNvlinkErrors, &kNvlinkFailedRecoveries, &kNvlinkMinorErrors, &kNvlinkErrorRate,
-        &kNvlinkSymbolErrorRate},
+       {&field::kNvlinkErrors, &field::kNvlinkFailedRecoveries, &field::kNvlinkMinorErrors,
+        &field::kNvlinkErrorRate, &field::kNvlinkSymbolErrorRate},
        JudgeNvLinkErrors},
-      {"rdma_port", {&kRate, &kLinkLayer, &kBoardId}, JudgePortRate},
+      {"rdma_port", {&field::kRate, &field::kLinkLayer, &field::kBoardId}, JudgePortRate},
       {"fabric",
-       {&kFabricState, &kFabricHealth, &kFabricFaults, &kFabricClique, &kFabricCluster},
+       {&field::kFabricState, &field::kFabricHealth, &field::kFabricFaults, &field::kFabricClique,
+        &field::kFabricCluster},
        JudgeFabric},
   };
 }

@@ -121,26 +121,27 @@ std::optional<Opinion> JudgeMemoryHealth(const Patient& patient) {
 }  // namespace
 
 HealthChecks MemoryChecks() {
-  using namespace field;
   // AMD counts the errors of all blocks, and not only the memory's.
   constexpr Kinds kWithRas = {v1::KIND_ROCM};
   return {
       {"ecc",
-       {&kEccUncorrected, &kEccUncorrectedLifetime, &kEccPending, &kEccEnabled, &kPersistenceMode},
+       {&field::kEccUncorrected, &field::kEccUncorrectedLifetime, &field::kEccPending,
+        &field::kEccEnabled, &field::kPersistenceMode},
        JudgeErrorCounts,
        kCardKinds - kWithRas},
-      {"ras", {&kEccUncorrected, &kEccDeferred}, JudgeErrorCounts, kWithRas},
+      {"ras", {&field::kEccUncorrected, &field::kEccDeferred}, JudgeErrorCounts, kWithRas},
       {"sram",
-       {&kSramUncorrected, &kSramUncorrectedLifetime, &kSramThresholdExceeded,
-        &kChannelRepairPending, &kTpcRepairPending, &kUnrepairableMemory},
+       {&field::kSramUncorrected, &field::kSramUncorrectedLifetime, &field::kSramThresholdExceeded,
+        &field::kChannelRepairPending, &field::kTpcRepairPending, &field::kUnrepairableMemory},
        JudgeSram},
-      {"memory_health", {&kMemoryHealth, &kRepairPending}, JudgeMemoryHealth},
+      {"memory_health", {&field::kMemoryHealth, &field::kRepairPending}, JudgeMemoryHealth},
       {"row_remap",
-       {&kRowRemapFailed, &kRowRemapPending, &kRemappedRows, &kRemappedRowsUncorrectable},
+       {&field::kRowRemapFailed, &field::kRowRemapPending, &field::kRemappedRows,
+        &field::kRemappedRowsUncorrectable},
        JudgeRows},
       {"page_retirement",
-       {&kPageRetirementPending, &kPageRetirementFailed, &kRetiredPages,
-        &kRetiredPagesUncorrectable},
+       {&field::kPageRetirementPending, &field::kPageRetirementFailed, &field::kRetiredPages,
+        &field::kRetiredPagesUncorrectable},
        JudgePages},
   };
 }

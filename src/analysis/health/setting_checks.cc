@@ -13,8 +13,8 @@ namespace lsxpu {
 namespace {
 
 Fields SettingsOfLikeCards() {
-  using namespace field;
-  return {&kMemorySize, &kEccEnabled, &kPowerLimit, &kVbiosVersion, &kFrequency, &kMemoryFrequency};
+  return {&field::kMemorySize,   &field::kEccEnabled, &field::kPowerLimit,
+          &field::kVbiosVersion, &field::kFrequency,  &field::kMemoryFrequency};
 }
 
 // Boards of different makers may well differ, and so may a whole card and a partition.
@@ -87,18 +87,17 @@ std::optional<Opinion> JudgeExclusiveUse(const Patient& patient) {
 }  // namespace
 
 HealthChecks SettingChecks() {
-  using namespace field;
   return {
       {.id = "odd_card",
        .fields = SettingsOfLikeCards(),
        .judge = JudgeOddCard,
        .shows_health = false},
       {.id = "toolkit",
-       .fields = {&kEnvironmentCudaDriver, &kEnvironmentCuda},
+       .fields = {&field::kEnvironmentCudaDriver, &field::kEnvironmentCuda},
        .judge = JudgeToolkit,
        .shows_health = false},
       {.id = "exclusive_use",
-       .fields = {&kExclusivelyHeld},
+       .fields = {&field::kExclusivelyHeld},
        .judge = JudgeExclusiveUse,
        .shows_health = false},
   };

@@ -31,6 +31,7 @@ std::vector<Table::Column> TableColumns(const Fields& fields, bool standard) {
     Table::Column column = {std::string(field->heading), field->type == FieldType::kNumber};
     if (field == &field::kModel) column.least_width = 16;
     if (field == &field::kUsers) column.least_width = 8;
+    if (field == &field::kState && standard) column.least_width = 12;
     column.optional = standard && std::ranges::count(OverviewFields(), field) > 0;
     const auto rank = std::ranges::find(expendable, field);
     if (standard && rank != expendable.end())
@@ -42,7 +43,7 @@ std::vector<Table::Column> TableColumns(const Fields& fields, bool standard) {
 
 // "71.2/79.6 GiB".
 std::string MemoryInUse(const v1::Device& device) {
-  const std::string total = FormatHuman(field::kMemorySize, field::kMemorySize.get(device));
+  std::string total = FormatHuman(field::kMemorySize, field::kMemorySize.get(device));
   const Scale* scale = FindScale(Split(total, ' ').back(), v1::FieldInfo::BYTES);
   if (!device.has_memory_used() || scale == nullptr) return total;
   const double used = static_cast<double>(device.memory_used()) / scale->factor;
@@ -100,10 +101,15 @@ List PropertyLines(const Field& field, const v1::Device& device) {
 }  // namespace
 
 const Fields& OverviewFields() {
-  using namespace field;
-  static const Fields kFields = {&kName, &kModel,       &kArchitecture, &kNumCores, &kMemorySize,
-                                 &kRate, &kUtilization, &kTemperature,  &kUsers,    &kState};
+  static const Fields kFields = {&field::kName,        &field::kModel,       &field::kArchitecture,
+                                 &field::kNumCores,    &field::kMemorySize,  &field::kRate,
+                                 &field::kUtilization, &field::kTemperature, &field::kUsers,
+                                 &field::kState};
   return kFields;
+}
+
+std::string OverviewText(const Field& field, const v1::Device& device) {
+  return OverviewCell(field, device, true).text;
 }
 
 DeviceTable::DeviceTable(Fields columns, bool standard, TextStyle style)

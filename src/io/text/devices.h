@@ -10,6 +10,7 @@ namespace lsxpu {
 
 // The columns of the first screen. Those without text are left out.
 const Fields& OverviewFields();
+std::string OverviewText(const Field& field, const v1::Device& device);
 
 // One row for each device.
 class DeviceTable {

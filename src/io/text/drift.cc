@@ -4,51 +4,62 @@
 
 #include <algorithm>
 
+#include "io/markdown.h"
 #include "io/text/fold.h"
+#include "model/host_list.h"
 #include "model/strings.h"
 
 namespace lsxpu {
+namespace {
 
-std::string ChangesText(const std::vector<v1::Change>& changes, bool fleet,
-                        const TextStyle& style) {
-  std::string text;
+std::string HostListOf(const v1::HostGroup& group) {
+  return FoldHostList({group.hosts().begin(), group.hosts().end()});
+}
+
+std::string HowItDiffers(const v1::HostGroup& group) {
+  std::vector<std::string> differences;
+  for (const auto& difference : group.differences()) differences.push_back(difference.message());
+  if (differences.empty()) differences.emplace_back("a probe failed");
+  return (group.unknown() ? "could not tell: " : "") + Join(differences, "; ");
+}
+
+}  // namespace
+
+std::vector<std::string> ChangeLines(const std::vector<v1::Change>& changes) {
+  // One card's lost links would otherwise be told again for each of its peers.
+  const bool links_told = std::ranges::count(changes, "nvlinks", &v1::Change::field) > 0;
+  std::vector<std::string> lines;
   for (const auto& same :
        Fold(changes, [](const v1::Change& change) { return change.message(); })) {
-    const v1::Change* change = same.front();
-    std::vector<std::string> subject;
-    if (fleet || !change->has_device()) subject.push_back(change->host());
-    if (change->has_device()) subject.push_back(DevicesOf(same));
-    text += style.Wrap("", 0, Join(subject, " ") + ": " + change->message(), 4);
+    const v1::Change& change = *same.front();
+    if (links_told && change.field() == "link") continue;
+    const std::string of_host = change.has_field() ? "host " : "";
+    lines.push_back((change.has_device() ? DevicesOf(same) + ": " : of_host) + change.message());
+  }
+  return lines;
+}
+
+std::string GroupsText(const std::vector<v1::HostGroup>& groups, const TextStyle& style) {
+  std::string text;
+  for (const v1::HostGroup& group : groups) {
+    // Of two equal groups neither is the norm, so the reader must see which one stands for it.
+    const bool tie =
+        groups.size() > 1 && !groups[1].unknown() && groups[1].count() >= group.count();
+    text += style.Wrap("", 0,
+                       group.majority()
+                           ? fmt::format("{} alike{}: {}", group.count(),
+                                         tie ? " (" + HostListOf(group) + ")" : "", group.summary())
+                           : HostListOf(group) + ": " + HowItDiffers(group),
+                       4);
   }
   return text;
 }
 
-std::string GroupsText(const std::vector<v1::HostGroup>& groups, const TextStyle& style) {
-  constexpr int kMostNames = 12;
-  std::string text;
-  for (const v1::HostGroup& group : groups) {
-    std::string names = Join(
-        {group.hosts().begin(), group.hosts().begin() + std::min(group.hosts_size(), kMostNames)},
-        ", ");
-    if (group.hosts_size() > kMostNames)
-      names += fmt::format(" and {} more", group.hosts_size() - kMostNames);
-    if (group.majority()) {
-      // Of two equal groups neither is the norm, so the reader must see which one stands for it.
-      const bool tie =
-          groups.size() > 1 && !groups[1].unknown() && groups[1].count() == group.count();
-      text += style.Wrap("", 0,
-                         fmt::format("{} alike{}: {}", group.count(), tie ? " (" + names + ")" : "",
-                                     group.summary()),
-                         4);
-      continue;
-    }
-    std::vector<std::string> differences;
-    for (const auto& difference : group.differences()) differences.push_back(difference.message());
-    if (differences.empty()) differences.emplace_back("a probe failed");
-    text += style.Wrap(
-        "", 0, names + (group.unknown() ? ": could not tell: " : ": ") + Join(differences, "; "),
-        4);
-  }
+std::string GroupsMarkdown(const std::vector<v1::HostGroup>& groups) {
+  std::string text = MarkdownHeading({"Hosts", "Count", "How they differ"});
+  for (const v1::HostGroup& group : groups)
+    text += MarkdownRow({HostListOf(group), std::to_string(group.count()),
+                         group.majority() ? "alike: " + group.summary() : HowItDiffers(group)});
   return text;
 }
 

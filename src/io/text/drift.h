@@ -1,17 +1,16 @@
-// The text of diff and outliers.
 #pragma once
 
-#include <string>
 #include <vector>
 
-#include "io/text/style.h"
+#include "io/text/host_blocks.h"
 #include "lsxpu/v1/reports.pb.h"
 
 namespace lsxpu {
 
-// The changes of one host. Devices that changed alike share a line.
-std::string ChangesText(const std::vector<v1::Change>& changes, bool fleet, const TextStyle& style);
+// The changes of one host, each told once for all its devices: "cuda:0-7: driver_version 1 -> 2".
+std::vector<std::string> ChangeLines(const std::vector<v1::Change>& changes);
 
 std::string GroupsText(const std::vector<v1::HostGroup>& groups, const TextStyle& style);
+std::string GroupsMarkdown(const std::vector<v1::HostGroup>& groups);
 
 }  // namespace lsxpu

@@ -52,7 +52,11 @@ std::string MatrixText(const Cards& cards, std::set<size_t>& used, const TextSty
   }
   if (codes.size() == 1) return "all pairs: " + *codes.begin() + "\n";
   std::vector<Table::Column> columns = {{""}};
-  for (size_t i = 0; i < count; ++i) columns.push_back({Printable(cards.all()[i].label)});
+  for (size_t i = 0; i < count; ++i) {
+    std::string_view label = cards.all()[i].label;
+    ConsumePrefix(label, "0000:");
+    columns.push_back({Printable(label)});
+  }
   Table table(columns);
   for (size_t row = 0; row < count; ++row) {
     std::vector<Table::Cell> cells = {{cards.all()[row].label, Tone::kBold}};

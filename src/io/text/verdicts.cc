@@ -8,6 +8,8 @@
 #include <tuple>
 
 #include "io/text/fold.h"
+#include "model/host_list.h"
+#include "model/printable.h"
 #include "model/strings.h"
 
 namespace lsxpu {
@@ -37,10 +39,7 @@ std::string Labelled(v1::Severity severity, size_t width, const std::string& tex
                     width);
 }
 
-std::string SubjectOf(const std::string& host, const std::string& device, bool fleet) {
-  const std::string subject(Trim((fleet ? host : "") + " " + device));
-  return subject.empty() ? "" : subject + ": ";
-}
+std::string SubjectOf(const std::string& devices) { return devices.empty() ? "" : devices + ": "; }
 
 // "usable; 9 checks passed; skipped sram, xid", for the findings that need no words.
 std::string RoutineSummary(const std::vector<const v1::Finding*>& findings) {
@@ -103,13 +102,13 @@ bool IsSaidByState(const v1::Finding& finding, const std::vector<v1::Finding>& f
   });
 }
 
-std::string FindingText(const std::vector<const v1::Finding*>& same, bool fleet, size_t width,
+std::string FindingText(const std::vector<const v1::Finding*>& same, size_t width,
                         const TextStyle& style) {
   const v1::Finding& finding = *same.front();
   if (IsOutsideJob(finding))
     return Labelled(finding.severity(), width,
                     Counted(same.size(), "GPU") + " outside this job: " + finding.message(), style);
-  std::string line = SubjectOf(finding.host(), DevicesOf(same), fleet) + finding.message();
+  std::string line = SubjectOf(DevicesOf(same)) + finding.message();
   if (finding.has_id())
     line += " [" + finding.id() + (finding.has_layer() ? ", layer " + finding.layer() : "") + "]";
   std::string text = Labelled(finding.severity(), width, line, style);
@@ -147,22 +146,33 @@ std::vector<v1::Finding> CondenseRoutine(const std::vector<v1::Finding>& finding
 
 }  // namespace
 
-void HostTally::Add(Truth truth) {
-  if (truth == Truth::kTrue) ++passed;
-  if (truth == Truth::kFalse) ++failed;
-  if (truth == Truth::kUnknown) ++unknown;
+void HostTally::Add(const std::string& host, Truth truth, bool warned) {
+  if (truth == Truth::kTrue) ++passed_;
+  if (truth == Truth::kTrue && warned) warned_.push_back(host);
+  if (truth == Truth::kFalse) failed_.push_back(host);
+  if (truth == Truth::kUnknown) unknown_.push_back(host);
 }
 
 Truth HostTally::Overall() const {
-  if (failed > 0) return Truth::kFalse;
-  return unknown > 0 ? Truth::kUnknown : Truth::kTrue;
+  if (!failed_.empty()) return Truth::kFalse;
+  return unknown_.empty() ? Truth::kTrue : Truth::kUnknown;
 }
 
 std::string HostTally::Summary() const {
-  std::string text =
-      fmt::format("{} of {} pass", passed, Counted(passed + failed + unknown, "host"));
-  if (failed > 0) text += fmt::format(", {} {}", failed, failed == 1 ? "fails" : "fail");
-  if (unknown > 0) text += fmt::format(", {} unknown", unknown);
+  std::string text = fmt::format("{} of {} pass", passed_,
+                                 Counted(passed_ + failed_.size() + unknown_.size(), "host"));
+  if (!failed_.empty())
+    text += fmt::format(", {} {}", failed_.size(), failed_.size() == 1 ? "fails" : "fail");
+  if (!unknown_.empty()) text += fmt::format(", {} unknown", unknown_.size());
+  return text;
+}
+
+std::string HostTally::HostLists() const {
+  std::string text;
+  for (const auto& [label, hosts] : {std::pair("fail", &failed_), std::pair("unknown", &unknown_),
+                                     std::pair("warn", &warned_)}) {
+    if (!hosts->empty()) text += fmt::format("{}: {}\n", label, Printable(FoldHostList(*hosts)));
+  }
   return text;
 }
 
@@ -175,8 +185,7 @@ std::string HostText(const std::vector<v1::CheckResult>& results, bool fleet,
   for (const v1::CheckResult& result : worst_first) {
     const bool passed = result.verdict() == v1::VERDICT_PASS;
     if (passed && fleet) continue;
-    text += Labelled(SeverityOf(result.verdict()), width,
-                     SubjectOf(result.host(), "", fleet) + result.requirement(), style);
+    text += Labelled(SeverityOf(result.verdict()), width, result.requirement(), style);
     if (!passed) text += style.Indent(width, "found " + result.found());
     for (const std::string& note : result.notes()) text += style.Indent(width, note);
   }
@@ -184,10 +193,11 @@ std::string HostText(const std::vector<v1::CheckResult>& results, bool fleet,
 }
 
 std::string HostText(const std::vector<v1::Finding>& findings, bool fleet, const TextStyle& style) {
+  std::vector<v1::Finding> told = findings;
+  std::erase_if(told, [&](const v1::Finding& finding) { return IsSaidByState(finding, findings); });
   std::vector<v1::Finding> shown = fleet ? std::vector<v1::Finding>() : CondenseRoutine(findings);
-  for (const v1::Finding& finding : findings) {
-    if (finding.severity() >= (fleet ? v1::SEVERITY_WARNING : v1::SEVERITY_INFO) &&
-        !IsSaidByState(finding, findings))
+  for (const v1::Finding& finding : told) {
+    if (finding.severity() >= (fleet ? v1::SEVERITY_WARNING : v1::SEVERITY_INFO))
       shown.push_back(finding);
   }
   auto lines = Fold(shown, [](const v1::Finding& finding) {
@@ -197,8 +207,8 @@ std::string HostText(const std::vector<v1::Finding>& findings, bool fleet, const
                            [](const auto& line) { return line.front()->severity(); });
   const size_t width = LabelWidth(shown, &v1::Finding::severity);
   std::string text;
-  for (const auto& same : lines) text += FindingText(same, fleet, width, style);
-  return fleet ? text : text + SummaryLine(findings);
+  for (const auto& same : lines) text += FindingText(same, width, style);
+  return fleet ? text : text + SummaryLine(told);
 }
 
 std::string HostText(const std::vector<v1::Coverage>& results, bool fleet, const TextStyle& style) {
@@ -211,8 +221,8 @@ std::string HostText(const std::vector<v1::Coverage>& results, bool fleet, const
     if (passed)
       summary = fmt::format("covered by {} {}", result.entries(),
                             result.entries() == 1 ? "entry" : "entries");
-    text += Labelled(SeverityOf(result.verdict()), width,
-                     SubjectOf(result.host(), result.device(), fleet) + summary, style);
+    text +=
+        Labelled(SeverityOf(result.verdict()), width, SubjectOf(result.device()) + summary, style);
     for (const std::string& mismatch : result.mismatches()) text += style.Indent(width, mismatch);
     for (const std::string& note : result.notes()) text += style.Indent(width, note);
   }

@@ -12,15 +12,20 @@
 namespace lsxpu {
 
 // How many hosts came to each verdict.
-struct HostTally {
-  void Add(Truth truth);
+class HostTally {
+ public:
+  void Add(const std::string& host, Truth truth, bool warned);
   Truth Overall() const;
   // "998 of 1000 hosts pass, 2 fail".
   std::string Summary() const;
+  // "fail: gpu[07,58]", to paste into scontrol, and likewise for the unknown and the warned.
+  std::string HostLists() const;
 
-  size_t passed = 0;
-  size_t failed = 0;
-  size_t unknown = 0;
+ private:
+  size_t passed_ = 0;
+  std::vector<std::string> warned_;
+  std::vector<std::string> failed_;
+  std::vector<std::string> unknown_;
 };
 
 // Each takes the rows of one host.

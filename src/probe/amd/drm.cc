@@ -73,10 +73,9 @@ Answer<T> ReadEither(const SysDir& dir, const std::string& name, const std::stri
 }
 
 Fields HwmonFields() {
-  using namespace field;
-  return {&kTemperature,       &kSlowdownTemperature,  &kShutdownTemperature,
-          &kMemoryTemperature, &kMaxMemoryTemperature, &kPower,
-          &kPowerLimit};
+  return {&field::kTemperature,       &field::kSlowdownTemperature,  &field::kShutdownTemperature,
+          &field::kMemoryTemperature, &field::kMaxMemoryTemperature, &field::kPower,
+          &field::kPowerLimit};
 }
 
 void ReadAmdLoad(const SysDir& card, v1::Device& device) {

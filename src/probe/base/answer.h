@@ -65,7 +65,7 @@ class [[nodiscard]] Answer {
   template <typename Other>
   Answer OrElse(const Other& other) const {
     if (value_) return *this;
-    Answer second = other();
+    const Answer second = other();
     return second || second.gap_.how > gap_.how ? second : *this;
   }
 

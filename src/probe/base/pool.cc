@@ -69,6 +69,7 @@ void KeepLatestSightings(Findings& findings) {
 
 void Probe::Start(const Body& body) {
   if (std::exchange(started_, true)) return;
+  start_ = Clock::now();
   const auto run = [&](int pipe) {
     Reporter reporter(pipe);
     try {
@@ -88,8 +89,14 @@ void Probe::Start(const Body& body) {
   }
 }
 
+void Probe::Stop() {
+  if (std::exchange(running_, false))
+    account_ = fmt::format(
+        " in {:.1f} ms", std::chrono::duration<double, std::milli>(Clock::now() - start_).count());
+}
+
 void Probe::End(v1::Outcome outcome, const std::string& message) {
-  running_ = false;
+  Stop();
   findings_.set_outcome(outcome);
   findings_.set_message(message);
 }
@@ -112,7 +119,7 @@ void Probe::Receive() {
     }
     received_.erase(0, sizeof size + size);
   }
-  if (findings_.finished()) running_ = false;
+  if (findings_.finished()) Stop();
 }
 
 Findings Probe::Wait(Role role, v1::Host& host) {
@@ -124,6 +131,7 @@ Findings Probe::Wait(Role role, v1::Host& host) {
         fmt::format("no answer within {} s", static_cast<double>(pool_.timeout_.count()) / 1e3));
   }
   KeepLatestSightings(findings_);
+  if (!findings_.library().empty()) account_ += ", with " + findings_.library();
 
   v1::ProbeReport& report = *host.add_probes();
   report.set_probe(name_);
@@ -191,6 +199,11 @@ void ProbePool::ServeUntilEnded(const Probe& awaited) {
 
 Gap GapOfProbe(const std::string& name, const Findings& findings) {
   return {Known::kFailed, name + " probe: " + findings.message()};
+}
+
+std::string ProbePool::Account(std::string_view name) const {
+  const auto probe = std::ranges::find(probes_, name, &Probe::name_);
+  return probe == probes_.end() ? "" : probe->account_;
 }
 
 }  // namespace lsxpu

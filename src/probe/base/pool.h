@@ -43,6 +43,7 @@ class Probe {
   friend class ProbePool;
 
   void Receive();
+  void Stop();
   void End(v1::Outcome outcome, const std::string& message);
 
   ProbePool& pool_;
@@ -53,6 +54,8 @@ class Probe {
   bool running_ = false;
   std::string received_;
   Findings findings_;
+  ChildProcess::Clock::time_point start_;
+  std::string account_;
 };
 
 // Probes that run side by side against one deadline.
@@ -69,6 +72,9 @@ class ProbePool {
   Probe& Add(std::string name, Kinds kinds) {
     return probes_.emplace_back(*this, std::move(name), kinds);
   }
+
+  // " in 12 ms, with /usr/lib/libcuda.so.550", for a probe that has been waited for.
+  std::string Account(std::string_view name) const;
 
  private:
   friend class Probe;

@@ -14,6 +14,7 @@
 
 #include "model/error.h"
 #include "model/printable.h"
+#include "probe/base/read_trace.h"
 
 namespace lsxpu {
 namespace {
@@ -73,6 +74,7 @@ FileDescriptor SysDir::Open(const std::string& name, int flags, std::string* rea
     errno = error_;
     return FileDescriptor();
   }
+  ReadTrace::Note(path_, name);
   // Without O_NONBLOCK, opening a FIFO waits for a writer.
   flags |= O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
   if (real_path != nullptr) *real_path = path_ + "/" + name;
@@ -130,6 +132,7 @@ std::optional<std::string> SysDir::Resolve(const std::string& name) const {
 }
 
 std::optional<std::string> SysDir::LinkName(const std::string& name) const {
+  ReadTrace::Note(path_, name);
   std::array<char, PATH_MAX> buffer{};
   if (readlinkat(fd_.get(), name.c_str(), buffer.data(), buffer.size() - 1) <= 0) return {};
   return CleanName(Split(buffer.data(), '/').back());
@@ -141,6 +144,7 @@ bool SysDir::LeadsOutside(const std::string& name) const {
 
 Answer<std::vector<SysDir::Entry>> SysDir::Entries() const {
   if (!fd_) return GapOf("", error_);
+  ReadTrace::Note(path_, "");
   std::vector<Entry> entries;
   const int fd = openat(fd_.get(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   const std::unique_ptr<DIR, int (*)(DIR*)> stream(fd < 0 ? nullptr : fdopendir(fd), closedir);

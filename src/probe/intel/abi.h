@@ -6,8 +6,7 @@
 
 #include "probe/base/symbol.h"
 
-namespace lsxpu {
-namespace ze {
+namespace lsxpu::ze {
 
 struct OpaqueHandle;
 // Of a driver, a device or a memory module.
@@ -118,6 +117,4 @@ inline constexpr Lister<Handle> kGetModules{"zesDeviceEnumMemoryModules"};
 inline constexpr Getter<ModuleProperties> kGetModuleProperties{"zesMemoryGetProperties"};
 inline constexpr Getter<ModuleState> kGetModuleState{"zesMemoryGetState"};
 
-}  // namespace ze
-
-}  // namespace lsxpu
+}  // namespace lsxpu::ze

@@ -37,7 +37,7 @@ class LevelZero {
 
   // Those of the first driver that has any, as PyTorch takes them.
   std::vector<ze::Handle> Gpus() const {
-    for (const ze::Handle driver : List<ze::Handle>(ze::kGetDrivers).Required()) {
+    for (ze::Handle driver : List<ze::Handle>(ze::kGetDrivers).Required()) {
       auto devices = List<ze::Handle>(ze::kGetDevices, driver).Required();
       if (!devices.empty()) return devices;
     }
@@ -127,8 +127,8 @@ class LevelZero {
   }
 
   std::optional<ze::Handle> FindInSysman(const std::string& address) const {
-    for (const ze::Handle driver : List<ze::Handle>(ze::kGetSysmanDrivers).ValueOr({})) {
-      for (const ze::Handle device : List<ze::Handle>(ze::kGetSysmanDevices, driver).ValueOr({})) {
+    for (ze::Handle driver : List<ze::Handle>(ze::kGetSysmanDrivers).ValueOr({})) {
+      for (ze::Handle device : List<ze::Handle>(ze::kGetSysmanDevices, driver).ValueOr({})) {
         if (AddressOf(ze::kGetSysmanPci, device) == address) return device;
       }
     }
@@ -152,7 +152,7 @@ class LevelZero {
     if (!Feeds(device, fields, modules)) return;
     Answer<uint64_t> size = uint64_t{0};
     Answer<ze::ModuleState> total = ze::ModuleState();
-    for (const ze::Handle module : *modules) {
+    for (ze::Handle module : *modules) {
       size = size.Then([&](uint64_t sum) {
         return Get(ze::kGetModuleProperties, module)
             .Map(&ze::ModuleProperties::bytes)
@@ -200,6 +200,8 @@ void ProbeLevelZero(const std::optional<std::string>& driver_dir, Reporter& repo
     reporter.Conclude(v1::OUTCOME_SKIPPED, "Level Zero is not installed");
     return;
   }
+  reporter.findings().set_library(library->path());
+  reporter.Publish();
   LevelZero level_zero(*library);
   const int error = level_zero.Start();
   reporter.findings().set_init_error(error);
@@ -208,7 +210,7 @@ void ProbeLevelZero(const std::optional<std::string>& driver_dir, Reporter& repo
   } else if (error != ze::kSuccess) {
     reporter.Conclude(v1::OUTCOME_ERROR, DescribeLevelZeroError(error));
   } else {
-    for (const ze::Handle gpu : level_zero.Gpus())
+    for (ze::Handle gpu : level_zero.Gpus())
       *reporter.findings().add_sightings() = level_zero.Read(gpu);
     reporter.findings().set_listed_all(true);
   }

@@ -38,14 +38,14 @@ Answer<double> ReadFirst(const SysDir& hwmon, std::initializer_list<const char*>
 }
 
 void ReadIntelLoad(const SysDir& card, v1::Device& device) {
-  using namespace field;
-  const Fields sensors = {&kTemperature, &kSlowdownTemperature, &kMemoryTemperature, &kPowerLimit};
+  const Fields sensors = {&field::kTemperature, &field::kSlowdownTemperature,
+                          &field::kMemoryTemperature, &field::kPowerLimit};
   if (IsAsleep(card)) {
     MarkGaps(device, sensors, AsleepGap());
-    MarkGap(device, kThrottled, AsleepGap());
+    MarkGap(device, field::kThrottled, AsleepGap());
     return;
   }
-  Record(device, kThrottled,
+  Record(device, field::kThrottled,
          ReadOfEngine(card, "throttle/status", "gt/gt0/throttle_reason_status")
              .Then([&](uint32_t held) -> Answer<bool> {
                if (held == 0) return false;
@@ -62,10 +62,11 @@ void ReadIntelLoad(const SysDir& card, v1::Device& device) {
   const auto name = LastNumbered(card.Dir("hwmon"), "hwmon");
   if (!Feeds(device, sensors, name)) return;
   const SysDir hwmon = card.Dir("hwmon").Dir(*name);
-  Record(device, kTemperature, ReadFirst(hwmon, {"temp1_input", "temp2_input"}, 1e3));
-  Record(device, kSlowdownTemperature, ReadFirst(hwmon, {"temp2_crit"}, 1e3));
-  Record(device, kMemoryTemperature, ReadFirst(hwmon, {"temp3_input"}, 1e3));
-  Record(device, kPowerLimit, ReadFirst(hwmon, {"power1_max", "power2_max", "power1_cap"}, 1e6));
+  Record(device, field::kTemperature, ReadFirst(hwmon, {"temp1_input", "temp2_input"}, 1e3));
+  Record(device, field::kSlowdownTemperature, ReadFirst(hwmon, {"temp2_crit"}, 1e3));
+  Record(device, field::kMemoryTemperature, ReadFirst(hwmon, {"temp3_input"}, 1e3));
+  Record(device, field::kPowerLimit,
+         ReadFirst(hwmon, {"power1_max", "power2_max", "power1_cap"}, 1e6));
 }
 
 }  // namespace

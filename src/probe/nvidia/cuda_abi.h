@@ -7,8 +7,7 @@
 
 #include "probe/base/symbol.h"
 
-namespace lsxpu {
-namespace cuda {
+namespace lsxpu::cuda {
 
 using Device = int;
 using Uuid = std::array<unsigned char, 16>;
@@ -55,6 +54,4 @@ inline constexpr Symbol<int(Uuid*, Device)> kGetUuid{"cuDeviceGetUuid_v2"};
 inline constexpr Symbol<int(Uuid*, Device)> kGetCardUuid{"cuDeviceGetUuid"};
 inline constexpr Symbol<int(int*, int, Device)> kGetAttribute{"cuDeviceGetAttribute"};
 
-}  // namespace cuda
-
-}  // namespace lsxpu
+}  // namespace lsxpu::cuda

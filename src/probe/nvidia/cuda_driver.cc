@@ -92,6 +92,8 @@ void ProbeCuda(const SysDir& root, const std::optional<std::string>& driver_dir,
     reporter.Conclude(v1::OUTCOME_UNAVAILABLE, library.gap().reason);
     return;
   }
+  reporter.findings().set_library(library->path());
+  reporter.Publish();
   Record(*reporter.findings().mutable_common(), field::kEnvironmentCudaDriver,
          AskCuda<int>(*library, cuda::kGetVersion).IfPositive().Map(FormatCudaVersion));
   int count = 0;

@@ -8,11 +8,9 @@
 
 #include "probe/base/symbol.h"
 
-namespace lsxpu {
-
 // The unsuffixed twin of a "_v2" name is an older ABI.
 
-namespace nvml {
+namespace lsxpu::nvml {
 
 struct OpaqueDevice;
 using Device = OpaqueDevice*;
@@ -320,6 +318,4 @@ inline constexpr ProcessGetter kGetMpsProcesses{"nvmlDeviceGetMPSComputeRunningP
 inline constexpr ProcessGetter kGetMpsProcessesV2{"nvmlDeviceGetMPSComputeRunningProcesses_v2"};
 inline constexpr Symbol<int(unsigned, char*, unsigned)> kGetProcessName{"nvmlSystemGetProcessName"};
 
-}  // namespace nvml
-
-}  // namespace lsxpu
+}  // namespace lsxpu::nvml

@@ -152,6 +152,8 @@ void ProbeNvml(const std::optional<std::string>& driver_dir, Needs needs, Report
     return;
   }
 
+  reporter.findings().set_library(library->path());
+  reporter.Publish();
   unsigned count = 0;
   int error = library->Call(nvml::kInit);
   if (error == nvml::kSuccess) error = library->Call(nvml::kGetCount, &count);

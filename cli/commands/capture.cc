@@ -1,0 +1,40 @@
+#include "probe/capture/capture.h"
+
+#include <filesystem>
+
+#include "analysis/redact.h"
+#include "commands/commands.h"
+#include "io/message_writer.h"
+#include "io/output_file.h"
+#include "model/printable.h"
+#include "source.h"
+
+namespace lsxpu {
+
+Truth RunCapture(const Options& options, Console& console) {
+  const std::string& folder = options.arguments.front();
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error || !std::filesystem::is_empty(folder, error)) {
+    throw Error("cannot capture into " + Quoted(folder) + ": " +
+                    (error ? error.message() : "it is not empty"),
+                "name a new folder");
+  }
+  v1::Snapshot snapshot;
+  Source(options, console).ForEachHost(kEverything, [&](v1::Host& host) {
+    host.clear_processes();
+    Redact(host);
+    SetPortsApart(host);
+    *snapshot.add_hosts() = host;
+  });
+  const auto why_partial =
+      CaptureFiles({.sysroot = options.sysroot, .timeout = TimeoutOf(options)}, folder);
+  OutputFile file(folder + "/snapshot.json");
+  file.Write(Encode(snapshot, Format::kJson));
+  file.Commit();
+  console.Note(why_partial ? "the capture is not whole: " + *why_partial
+                           : "`lsxpu --sysroot " + folder + "` replays it");
+  return why_partial ? Truth::kUnknown : Truth::kTrue;
+}
+
+}  // namespace lsxpu

@@ -1,0 +1,111 @@
+#include "convert/prometheus.h"
+
+#include <fmt/format.h>
+
+#include "analysis/health/doctor.h"
+#include "model/fields.h"
+#include "model/pci_address.h"
+#include "model/printable.h"
+#include "model/strings.h"
+#include "model/units.h"
+
+namespace lsxpu {
+namespace {
+
+// The suffix of the base unit, and how many of that the field's own unit is.
+std::pair<std::string_view, double> BaseUnit(Unit unit) {
+  using Info = v1::FieldInfo;
+  static const std::map<Unit, std::pair<std::string_view, double>> kUnits = {
+      {Info::BYTES, {"_bytes", 1}},
+      {Info::BITS, {"_bytes", 0.125}},
+      {Info::MHZ, {"_hertz", 1e6}},
+      {Info::KB_PER_SECOND, {"_bytes_per_second", 1e3}},
+      {Info::GBIT_PER_SECOND, {"_bytes_per_second", 125e6}},
+      {Info::WATTS, {"_watts", 1}},
+      {Info::CELSIUS, {"_celsius", 1}},
+      {Info::PERCENT, {"_ratio", 0.01}}};
+  return kUnits.contains(unit) ? kUnits.at(unit) : std::pair<std::string_view, double>("", 1);
+}
+
+// With a comma before it, or nothing for an empty value.
+std::string Label(std::string_view name, std::string_view value) {
+  if (value.empty()) return "";
+  return fmt::format(R"(,{}="{}")", name,
+                     ReplaceAll(ReplaceAll(Printable(value), "\\", "\\\\"), "\"", "\\\""));
+}
+
+std::string LabelsOf(const v1::Device& device) {
+  return Label("hostname", device.host()) + Label("name", device.name()) +
+         Label("kind", NameOf(KindOf(device))) +
+         Label("gpu", IsGpu(device) && device.has_id() ? std::to_string(device.id()) : "") +
+         Label("UUID", device.uuid());
+}
+
+// The first two are as nvidia_gpu_exporter and dcgm-exporter spell them.
+std::string InfoLabelsOf(const v1::Device& device) {
+  const auto address = PciAddress::Parse(device.pci_bus_id());
+  return Label("uuid", ReplaceAll(Lower(device.uuid()), "gpu-", "")) +
+         Label("pci_bus_id", address ? fmt::format("{:08X}:{:02X}:{:02X}.{:X}", address->domain,
+                                                   address->bus, address->device, address->function)
+                                     : "") +
+         Label("model", device.model()) + Label("architecture", device.architecture()) +
+         Label("state", NameOf(device.state())) + Label("driver_version", device.driver_version()) +
+         Label("vbios_version", device.vbios_version()) +
+         Label("firmware_version", device.firmware_version());
+}
+
+}  // namespace
+
+void Metrics::Put(const std::string& name, std::string_view help, const std::string& labels,
+                  double value) {
+  Family& family = families_[name];
+  family.help = help;
+  family.samples[labels.substr(1)] = value;
+}
+
+void Metrics::Add(const v1::Host& host, const Devices& devices) {
+  std::map<std::string, std::string> labels_by_name = {{"", Label("hostname", host.name())}};
+  for (const v1::Device* device : devices) {
+    const std::string& labels = labels_by_name[device->name()] = LabelsOf(*device);
+    Put("lsxpu_device_info", "The texts that describe the device", labels + InfoLabelsOf(*device),
+        1);
+    if (IsUsable(*device) != Truth::kUnknown)
+      Put("lsxpu_device_usable", "The state is usable", labels,
+          device->state() == v1::STATE_USABLE ? 1 : 0);
+    for (const Field* field : field::All()) {
+      const Value value = field->get(*device);
+      const auto [suffix, factor] = BaseUnit(field->unit);
+      const std::string name = fmt::format("lsxpu_device_{}{}", field->name, suffix);
+      if (const auto* flag = std::get_if<bool>(&value))
+        Put(name, field->help, labels, *flag ? 1 : 0);
+      // A hundredth is not exact in binary.
+      if (const auto* number = std::get_if<double>(&value))
+        Put(name, field->help, labels, factor < 1 ? *number / Round(1 / factor) : *number * factor);
+    }
+  }
+  for (const v1::Finding& finding : Doctor({}, {}).Examine(host)) {
+    if (finding.severity() < v1::SEVERITY_INFO || !labels_by_name.contains(finding.device()))
+      continue;
+    Put("lsxpu_finding", "What doctor finds, other than a check that passed or was skipped",
+        labels_by_name.at(finding.device()) + Label("id", finding.id()) +
+            Label("severity", NameOf(finding.severity())),
+        1);
+  }
+  for (const v1::ProbeReport& probe : host.probes()) {
+    if (probe.outcome() == v1::OUTCOME_SKIPPED) continue;
+    Put("lsxpu_probe_success", "The probe gave its answer",
+        labels_by_name.at("") + Label("probe", probe.probe()), IsFailure(probe.outcome()) ? 0 : 1);
+  }
+}
+
+std::string Metrics::Text() const {
+  std::string text;
+  for (const auto& [name, family] : families_) {
+    text += fmt::format("# HELP {0} {1}\n# TYPE {0} gauge\n", name, family.help);
+    for (const auto& [labels, value] : family.samples)
+      text += fmt::format("{}{{{}}} {}\n", name, labels, value);
+  }
+  return text;
+}
+
+}  // namespace lsxpu

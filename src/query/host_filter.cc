@@ -1,0 +1,67 @@
+#include "query/host_filter.h"
+
+#include <algorithm>
+
+#include "model/error.h"
+#include "model/fields.h"
+#include "model/host_list.h"
+#include "model/inventory.h"
+#include "model/strings.h"
+#include "query/selection.h"
+
+namespace lsxpu {
+namespace {
+
+Truth EvaluateOnName(const Expression& condition, const std::string& host) {
+  using Form = Expression::Form;
+  if (condition.children.empty())
+    return condition.comparison.field == &field::kHost ? condition.comparison.Test(host)
+                                                       : Truth::kUnknown;
+  Truth truth = TruthOf(condition.form != Form::kOr);
+  for (const Expression& child : condition.children)
+    truth = (condition.form == Form::kOr ? Or : And)(truth, EvaluateOnName(child, host));
+  return NotIf(condition.form == Form::kNot, truth);
+}
+
+}  // namespace
+
+HostFilter::HostFilter(const std::vector<std::string>& host_lists,
+                       const std::vector<std::string>& conditions)
+    : conditions_(ParseWhere(conditions)) {
+  try {
+    for (const std::string& name :
+         host_lists.empty() ? List() : ExpandHostList(Join(host_lists, ",")))
+      named_[name];
+  } catch (const Error& error) {
+    throw error.In("--host");
+  }
+}
+
+bool HostFilter::Takes(const v1::Host& host) {
+  bool listed = named_.empty();
+  for (const std::string_view name :
+       {std::string_view(host.name()), Split(host.name(), '.').front()}) {
+    if (const auto found = named_.find(name); found != named_.end()) listed = found->second = true;
+  }
+  return listed && std::ranges::none_of(conditions_, [&](const Expression& condition) {
+           return EvaluateOnName(condition, host.name()) == Truth::kFalse;
+         });
+}
+
+std::vector<v1::Host> HostFilter::StandInsForMissing() const {
+  std::vector<v1::Host> hosts;
+  for (const auto& [name, met] : named_) {
+    if (met) continue;
+    v1::Host& host = hosts.emplace_back();
+    host.set_name(name);
+    v1::ProbeReport& probe = *host.add_probes();
+    probe.set_probe("snapshot");
+    probe.set_outcome(v1::OUTCOME_FAILED);
+    probe.set_message("the input has none of this host");
+    probe.set_lists_devices(true);
+    for (const Vendor& vendor : Vendors()) probe.add_speaks_of(vendor.kind);
+  }
+  return hosts;
+}
+
+}  // namespace lsxpu
