@@ -78,13 +78,13 @@ void Console::Report(const Error& error) {
   if (!error.hint().empty()) Say("hint", error.hint());
 }
 
-void Console::ShowProgress(size_t hosts) {
+void Console::ShowProgress(size_t count, std::string_view noun) {
   const auto now = std::chrono::steady_clock::now();
   if (now < next_progress_) return;
   next_progress_ = now + std::chrono::milliseconds(200);
   if (isatty(STDERR_FILENO) == 0) return;
   progress_shown_ = true;
-  WriteAll(STDERR_FILENO, "\rread " + Counted(hosts, "host"));
+  WriteAll(STDERR_FILENO, "\rread " + Counted(count, noun));
 }
 
 void Console::ClearProgress() {

@@ -32,7 +32,7 @@ class Console {
   void Report(const Error& error);
   void Debug(const std::string& line) { Say("debug", line); }
   // On a terminal, once a second has passed.
-  void ShowProgress(size_t hosts);
+  void ShowProgress(size_t count, std::string_view noun);
   void Finish();
 
  private:

@@ -16,6 +16,8 @@ const std::vector<Flag>& Flags() {
   static const std::vector<Flag> kFlags = {
       {"--where", "EXPR", &Options::where, "Keep only the devices for which EXPR holds",
        Offer::kConditions},
+      {"--on", "SEL", &Options::on, "The GPUs to judge by (default gpu); repeatable",
+       Offer::kSelectors},
       {"--all", "", &Options::all, "Count devices that are not usable too"},
       {"--count",
        "N",

@@ -15,6 +15,7 @@ struct Options {
   std::vector<std::string> program;
 
   std::vector<std::string> where;
+  std::vector<std::string> on;
   bool all = false;
   std::optional<std::string> count;
 

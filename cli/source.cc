@@ -144,7 +144,7 @@ void Source::ForEachHost(Needs needs, const std::function<void(v1::Host&)>& visi
     };
     const auto warn = [&](const std::string& message) { console_.Warn(message); };
     ReadFleet({options_.from, InputFormatOf(options_), STDIN_FILENO, warn}, [&](v1::Host& host) {
-      console_.ShowProgress(++read);
+      console_.ShowProgress(++read, "host");
       if (filter.Takes(host)) {
         take(host);
       } else if (read == 1) {

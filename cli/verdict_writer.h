@@ -32,6 +32,14 @@ class VerdictWriter {
   // A test report shows a finding of this severity as failed.
   void FailOn(v1::Severity severity) { fail_on_ = severity; }
 
+  // For rows that each have a verdict.
+  template <typename Row>
+  void Add(const v1::Host& host, const std::vector<Row>& rows) {
+    Truth verdict = Truth::kTrue;
+    for (const Row& row : rows) verdict = And(verdict, TruthOf(row.verdict()));
+    Add(host, rows, verdict);
+  }
+
   template <typename Row>
   void Add(const v1::Host& host, const std::vector<Row>& rows, Truth verdict) {
     const std::string name = source_.fleet() ? host.name() : "";
@@ -45,7 +53,7 @@ class VerdictWriter {
     } else if (format_ == Format::kOneline) {
       if (verdict == Truth::kTrue) return;
       if constexpr (std::is_same_v<Row, v1::Finding>) console_.Write(OneLine(rows, fail_on_, name));
-      if constexpr (std::is_same_v<Row, v1::CheckResult>) console_.Write(OneLine(rows, name));
+      if constexpr (requires { OneLine(rows, name); }) console_.Write(OneLine(rows, name));
     } else if (format_ == Format::kJunit || format_ == Format::kMarkdown) {
       std::vector<TestCase> cases;
       for (const Row& row : rows) cases.push_back(TestCase::Of(row));

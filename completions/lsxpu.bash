@@ -20,12 +20,13 @@ _lsxpu_offer() {
     'doctor flags') echo '--where --file --fail-on --format --json --no-header --from --host --from-attributes --input-format --sysroot --driver-dir --timeout --task --debug --help' ;;
     'topo flags') echo '--where --format --json --no-header --from --host --from-attributes --input-format --sysroot --driver-dir --timeout --task --debug --help' ;;
     'ps flags') echo '--where --format --json --no-header --sysroot --driver-dir --timeout --task --debug --help' ;;
+    'fits flags') echo '--where --on --all --format --json --no-header --from --host --from-attributes --input-format --sysroot --driver-dir --timeout --task --debug --help' ;;
     *' --ignore' | *' --columns' | *' --sort') echo '@columns' ;;
     *' --where') echo '@conditions' ;;
-    *' --file' | *' --baseline' | *' --job-filters' | *' --cluster-filters' | *' --output' | *' -o' | *' --from' | *' --from-attributes' | 'diff first' | 'diff rest' | 'autotune show first' | 'autotune verify first') echo '@files' ;;
+    *' --file' | *' --baseline' | *' --job-filters' | *' --cluster-filters' | *' --output' | *' -o' | *' --from' | *' --from-attributes' | 'fits first' | 'fits rest' | 'diff first' | 'diff rest' | 'autotune show first' | 'autotune verify first') echo '@files' ;;
     *' --sysroot' | *' --driver-dir' | 'capture first') echo '@folders' ;;
     *' --count' | *' -n' | *' --wait' | *' --host' | *' --timeout' | *' --task' | 'get rest' | 'snapshot first' | 'snapshot rest' | 'outliers first' | 'outliers rest' | 'capture rest' | 'autotune show rest' | 'fields first' | 'fields rest' | 'generate rest') echo '@nothing' ;;
-    'list first' | 'list rest' | 'props first' | 'props rest' | 'filter first' | 'filter rest' | 'ps first' | 'ps rest' | 'doctor first' | 'doctor rest' | 'topo first' | 'topo rest' | 'exec first' | 'exec rest' | 'export rest' | 'autotune verify rest') echo '@selectors' ;;
+    *' --on' | 'list first' | 'list rest' | 'props first' | 'props rest' | 'filter first' | 'filter rest' | 'ps first' | 'ps rest' | 'doctor first' | 'doctor rest' | 'topo first' | 'topo rest' | 'exec first' | 'exec rest' | 'export rest' | 'autotune verify rest') echo '@selectors' ;;
     'get first' | 'check first' | 'check rest') echo '@terms' ;;
     *' --message') echo 'AutotuningLog AutotuningLogs AutotuneResults' ;;
     *' --as') echo 'determined properties named-properties attributes job-filters autotuning' ;;
@@ -36,7 +37,7 @@ _lsxpu_offer() {
     'props --format' | 'filter --format' | 'ps --format' | 'autotune show --format' | 'fields --format') echo 'text json jsonl csv protojson textproto binary delimited' ;;
     'topo --format') echo 'text json jsonl csv protojson textproto binary delimited dot' ;;
     'autotune verify --format') echo 'text json jsonl csv protojson textproto binary delimited junit markdown' ;;
-    'check --format' | 'doctor --format') echo 'text json jsonl csv protojson textproto binary delimited junit markdown oneline' ;;
+    'check --format' | 'doctor --format' | 'fits --format') echo 'text json jsonl csv protojson textproto binary delimited junit markdown oneline' ;;
     'list --format' | 'diff --format' | 'outliers --format') echo 'text json jsonl csv protojson textproto binary delimited markdown' ;;
     *' --fail-on') echo 'warning failure' ;;
   esac
@@ -61,7 +62,7 @@ _lsxpu_candidates() {
   done
   if [[ $current == -* ]]; then place=flags; fi
   offer=$(_lsxpu_offer "${command:-list}" "${flag:-$place}")
-  if [[ -z $command && -z $flag && $place == first ]]; then echo 'list props filter ps get check doctor topo exec export snapshot diff outliers capture autotune fields generate'; fi
+  if [[ -z $command && -z $flag && $place == first ]]; then echo 'list props filter ps get check doctor fits topo exec export snapshot diff outliers capture autotune fields generate'; fi
   case $offer in
     @nothing) ;;
     @columns) echo 'host name type kind category id ordinal opencl_ordinal sycl_ordinal tf_name state state_cause state_reason vendor vendor_id model model_source uuid serial partition parent incarnation architecture arch compute_capability cc isa_level frequency boost_frequency num_packages num_cores cores num_threads threads num_numa_nodes core_kinds num_tiles warp_size max_threads_per_block max_threads_per_multiprocessor max_blocks_per_multiprocessor num_registers flags memory_size memory memory_free memory_used memory_free_is_lower_bound usable_memory integrated memory_source dedicated_memory gtt_memory memory_frequency memory_bus_width bandwidth l1_cache_size l2_cache_size l3_cache_size shared_memory_size_per_multiprocessor shared_memory_size_per_block allowed_cpus allowed_cpus_source cpu_quota cpu_quota_source usable_cpus memory_limit memory_limit_source cgroup_levels pci_bus_id pci_device_id pci_subsystem_id numa_node local_cpus device_minor pcie_generation pcie_max_generation pcie_width pcie_max_width rdma_device rdma_link nvlinks nvswitch_links kernel_driver driver_version vbios_version environment environment.cuda_driver environment.cuda environment.cudnn environment.cublas environment.rocm environment.kernel environment.glibc compute_mode persistence_mode mig_mode mig_mode_pending virtualization gsp_enabled gsp_version partition_mode port_state rate link_layer board_id firmware_version link_downed link_error_recovery symbol_error port_rcv_errors port_xmit_discards local_link_integrity_errors excessive_buffer_overrun_errors utilization temperature slowdown_temperature shutdown_temperature max_operating_temperature memory_temperature max_memory_temperature temperature_margin slowdown_margin shutdown_margin power power_limit throttled throttle_reasons num_processes users locked idle exclusively_held healthy failures ecc_enabled ecc_pending ecc_corrected ecc_uncorrected ecc_deferred ecc_corrected_lifetime ecc_uncorrected_lifetime memory_health repair_pending sram_uncorrected sram_uncorrected_lifetime sram_threshold_exceeded channel_repair_pending tpc_repair_pending unrepairable_memory remapped_rows remapped_rows_uncorrectable row_remap_pending row_remap_failed retired_pages retired_pages_uncorrectable page_retirement_pending page_retirement_failed inforom_corrupted recovery_action fabric_state fabric_health fabric_faults fabric_cluster fabric_clique nvlink_errors nvlink_minor_errors nvlink_failed_recoveries nvlink_error_rate nvlink_symbol_error_rate num_xids xids licensed pcie_replays unreadable unread unsupported' ;;

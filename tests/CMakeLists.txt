@@ -38,7 +38,7 @@ endif()
 # The tests spend their time in other processes, and would take minutes to optimise.
 add_compile_options(-O0)
 
-add_library(lsxpu_exercise STATIC support/exercise.cc)
+add_library(lsxpu_exercise STATIC support/exercise.cc support/gpu_files.cc)
 target_include_directories(lsxpu_exercise PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(lsxpu_exercise PUBLIC lsxpu_analysis lsxpu_io lsxpu_probe lsxpu_warnings)
 

@@ -59,10 +59,7 @@ Truth RunAutotuneVerify(const Options& options, Console& console) {
   const Needs needs = selection.needs() |
                       Needs{.topics = {v1::TOPIC_COMPUTE, v1::TOPIC_MEMORY, v1::TOPIC_SOFTWARE}};
   source.ForEachHost(needs, [&](const v1::Host& host) {
-    const std::vector<v1::Coverage> results = CoverageOf(host, selection.Apply(host), tuned);
-    Truth covered = Truth::kTrue;
-    for (const v1::Coverage& result : results) covered = And(covered, TruthOf(result.verdict()));
-    writer.Add(host, results, covered);
+    writer.Add(host, CoverageOf(host, selection.Apply(host), tuned));
   });
   return writer.Finish();
 }

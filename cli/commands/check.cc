@@ -30,12 +30,9 @@ Truth RunCheck(const Options& options, Console& console) {
   VerdictWriter<v1::CheckReport> writer("lsxpu check", options, source, console);
   source.ForEachHost(needs, [&](const v1::Host& host) {
     std::vector<v1::CheckResult> results;
-    Truth verdict = Truth::kTrue;
-    for (const Requirement& requirement : requirements) {
-      verdict = And(verdict,
-                    TruthOf(results.emplace_back(Check(requirement, host, options.all)).verdict()));
-    }
-    writer.Add(host, results, verdict);
+    for (const Requirement& requirement : requirements)
+      results.push_back(Check(requirement, host, options.all));
+    writer.Add(host, results);
   });
   return writer.Finish();
 }

@@ -3,6 +3,7 @@
 #include "analysis/drift/compared.h"
 #include "commands/commands.h"
 #include "io/text/drift.h"
+#include "model/inventory.h"
 #include "source.h"
 
 namespace lsxpu {

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "io/markdown.h"
+#include "io/text/verdicts.h"
 #include "model/fields.h"
 #include "model/printable.h"
 #include "model/strings.h"
@@ -53,6 +54,13 @@ TestCase TestCase::Of(const v1::Coverage& coverage) {
           SeverityOf(coverage.verdict()),
           coverage.verdict() == v1::VERDICT_PASS ? "covered" : "not known to be covered",
           {coverage.mismatches().begin(), coverage.mismatches().end()}};
+}
+
+TestCase TestCase::Of(const v1::Fit& fit) {
+  TestCase test = {fit.has_path() ? fit.path() + " on " + GpusOf(fit) : "gpu",
+                   SeverityOf(fit.verdict()), fit.message()};
+  if (fit.has_remedy()) test.details.push_back(fit.remedy());
+  return test;
 }
 
 std::string JunitStart(const std::string& title) {

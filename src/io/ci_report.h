@@ -13,6 +13,7 @@ struct TestCase {
   static TestCase Of(const v1::CheckResult& result);
   static TestCase Of(const v1::Finding& finding);
   static TestCase Of(const v1::Coverage& coverage);
+  static TestCase Of(const v1::Fit& fit);
 
   std::string name;
   v1::Severity severity;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "io/text/fold.h"
+#include "io/text/verdicts.h"
 #include "model/printable.h"
 #include "model/strings.h"
 
@@ -51,6 +52,18 @@ std::string OneLine(const std::vector<v1::CheckResult>& results, const std::stri
     for (const v1::CheckResult& result : results) {
       if (result.verdict() == verdict)
         causes.push_back(result.requirement() + ": found " + result.found());
+    }
+  }
+  return Finish(causes, host);
+}
+
+std::string OneLine(const std::vector<v1::Fit>& fits, const std::string& host) {
+  std::vector<std::string> causes;
+  for (const v1::Verdict verdict : {v1::VERDICT_FAIL, v1::VERDICT_UNKNOWN}) {
+    for (const v1::Fit& fit : fits) {
+      if (fit.verdict() != verdict) continue;
+      const std::string file(Split(fit.path(), '/').back());
+      causes.push_back((fit.has_path() ? file + " on " + GpusOf(fit) + ": " : "") + fit.message());
     }
   }
   return Finish(causes, host);

@@ -13,4 +13,6 @@ std::string OneLine(const std::vector<v1::Finding>& findings, v1::Severity fail_
                     const std::string& host);
 std::string OneLine(const std::vector<v1::CheckResult>& results, const std::string& host);
 
+std::string OneLine(const std::vector<v1::Fit>& fits, const std::string& host);
+
 }  // namespace lsxpu

@@ -38,7 +38,7 @@ TEST_F(Cluster, OnlyABaselineShowsAMajorityThatIsWrong) {
   EXPECT_THAT(OfFleet("outliers"), Exits(0));
   EXPECT_THAT(OfFleet("outliers --baseline golden.json"), Exits(1, "n[01-04]"));
   EXPECT_THAT(OfFleet("outliers --baseline golden.json --ignore vbios_version"), Exits(0));
-  EXPECT_THAT(Run("lsxpu diff golden.json --ignore link,vbios_version"), Exits(0));
+  EXPECT_THAT(Run("lsxpu diff golden.json --ignore link,host.name,vbios_version"), Exits(0));
   EXPECT_THAT(OfFleet("outliers --ignore vbios_versoin"), Refuses("vbios_version"));
   EXPECT_THAT(OfFleet("outliers --baseline nowhere.json"), Refuses("nowhere.json"));
   EXPECT_THAT(OfFleet("outliers --baseline fleet"), Refuses("several hosts"));

@@ -1,5 +1,6 @@
 #include "analysis/health/card_health.h"
 #include "model/strings.h"
+#include "support/gpu_files.h"
 #include "support/machine.h"
 
 namespace lsxpu {
@@ -24,6 +25,7 @@ set -e
   void AddHost() {
     AddServerCpus();
     AddNvidia("h100x8");
+    Write(".venv/kernels.so", gpu_files::CudaLibrary(gpu_files::Cubin(90, 0, 124)));
   }
 };
 

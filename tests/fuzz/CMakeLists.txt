@@ -1,6 +1,6 @@
 # Compiled in every build, so that the fuzzers do not rot; linked only with LSXPU_FUZZ.
 add_custom_target(fuzzers)
-foreach(parser Expression TfName Masks Snapshot)
+foreach(parser Expression TfName Masks Snapshot GpuCode)
   string(TOLOWER fuzz_${parser} target)
   if(LSXPU_FUZZ)
     add_executable(${target} fuzzer.cc)
@@ -14,3 +14,7 @@ foreach(parser Expression TfName Masks Snapshot)
   target_link_libraries(${target} PRIVATE lsxpu_exercise)
   add_dependencies(fuzzers ${target})
 endforeach()
+
+add_executable(write_gpu_samples write_gpu_samples.cc)
+target_link_libraries(write_gpu_samples PRIVATE lsxpu_exercise)
+add_dependencies(fuzzers write_gpu_samples)

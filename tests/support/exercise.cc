@@ -8,16 +8,19 @@
 #include "analysis/check.h"
 #include "analysis/drift/diff.h"
 #include "analysis/drift/outliers.h"
+#include "analysis/fits/rule.h"
 #include "analysis/health/doctor.h"
 #include "analysis/redact.h"
 #include "analysis/topo.h"
 #include "io/dot.h"
 #include "io/fleet_reader.h"
+#include "io/gpu_code/code_reader.h"
 #include "io/message_reader.h"
 #include "io/message_writer.h"
 #include "io/text/topology.h"
 #include "model/error.h"
 #include "model/file_descriptor.h"
+#include "model/printable.h"
 #include "probe/amd/masks.h"
 #include "probe/base/masks.h"
 #include "probe/nvidia/mask.h"
@@ -39,6 +42,13 @@ bool Accepts(const Action& action) {
   } catch (const Error&) {
     return false;
   }
+}
+
+FileDescriptor MemoryFile(std::string_view bytes) {
+  FileDescriptor file(memfd_create("input", 0));
+  Require(WriteAll(file.get(), bytes) && lseek(file.get(), 0, SEEK_SET) == 0,
+          "the memory file works");
+  return file;
 }
 
 const v1::Host& SampleHost() {
@@ -73,9 +83,7 @@ void UseHost(v1::Host host) {
 
 std::vector<v1::Host> ReadHosts(std::string_view bytes, Format format) {
   SilenceProtobuf();
-  const FileDescriptor file(memfd_create("snapshot", 0));
-  Require(WriteAll(file.get(), bytes) && lseek(file.get(), 0, SEEK_SET) == 0,
-          "the memory file works");
+  const FileDescriptor file = MemoryFile(bytes);
   std::vector<v1::Host> hosts;
   ReadFleet({{"-"}, format, file.get(), [](const std::string&) {}},
             [&](const v1::Host& host) { hosts.push_back(host); });
@@ -125,6 +133,22 @@ bool ExerciseSnapshot(std::string_view bytes) {
     any = true;
   }
   return any;
+}
+
+bool ExerciseGpuCode(std::string_view bytes) {
+  GpuCode code;
+  if (!Accepts(
+          [&] { code = ReadGpuCode(MemoryFile(bytes).get(), bytes.size(), LooseCode::kRead); }))
+    return false;
+  for (const v1::Fit& fit :
+       {FitCuda(code, {v1::KIND_CUDA, "sm_90", 128}), FitCuda(code, {v1::KIND_CUDA, "sm_120", 130}),
+        FitHip(code, {v1::KIND_ROCM, "gfx90a"})}) {
+    const uint64_t run = fit.native() + fit.jit();
+    Require(run + fit.unknown() <= fit.modules(), "no module counts twice");
+    Require(run > 0 || fit.verdict() != v1::VERDICT_PASS, "a pass rests on a module that runs");
+    Require(Printable(fit.message()) == fit.message(), "the message is printable");
+  }
+  return !code.empty();
 }
 
 }  // namespace lsxpu

@@ -16,6 +16,7 @@ bool ExerciseExpression(std::string_view text);
 bool ExerciseTfName(std::string_view text);
 bool ExerciseMasks(std::string_view text);
 bool ExerciseSnapshot(std::string_view bytes);
+bool ExerciseGpuCode(std::string_view bytes);
 
 // Throws Error.
 std::vector<v1::Host> ReadHosts(std::string_view bytes, Format format);

@@ -144,6 +144,26 @@ std::vector<v1::Finding> CondenseRoutine(const std::vector<v1::Finding>& finding
   return condensed;
 }
 
+// Many files that pass take one line.
+std::string PassesText(const std::vector<const v1::Fit*>& fits, bool others, size_t width,
+                       const TextStyle& style) {
+  uint64_t modules = 0;
+  uint64_t native = 0;
+  uint64_t jit = 0;
+  for (const v1::Fit* fit : fits) {
+    modules += fit->modules();
+    native += fit->native();
+    jit += fit->jit();
+  }
+  return Labelled(
+             v1::SEVERITY_OK, width,
+             Counted(fits.size(), others ? "other file" : "file") + " on " + GpusOf(*fits.front()),
+             style) +
+         style.Indent(
+             width, fmt::format("{} of {} modules run{}", native + jit, modules,
+                                jit == 0 ? " natively" : fmt::format(", {} of them by JIT", jit)));
+}
+
 }  // namespace
 
 void HostTally::Add(const std::string& host, Truth truth, bool warned) {
@@ -225,6 +245,40 @@ std::string HostText(const std::vector<v1::Coverage>& results, bool fleet, const
         Labelled(SeverityOf(result.verdict()), width, SubjectOf(result.device()) + summary, style);
     for (const std::string& mismatch : result.mismatches()) text += style.Indent(width, mismatch);
     for (const std::string& note : result.notes()) text += style.Indent(width, note);
+  }
+  return text;
+}
+
+std::string GpusOf(const v1::Fit& fit) {
+  return FoldDeviceNames({fit.devices().begin(), fit.devices().end()}) +
+         (fit.has_architecture() ? " (" + fit.architecture() + ")" : "");
+}
+
+std::string HostText(const std::vector<v1::Fit>& fits, bool /*fleet*/, const TextStyle& style) {
+  constexpr size_t kMostPassesShown = 3;
+  const size_t width = LabelWidth(fits, kSeverityOfVerdict);
+  auto groups = Fold(fits, [](const v1::Fit& fit) {
+    return std::tuple(fit.verdict(), GpusOf(fit), fit.remedy());
+  });
+  std::ranges::stable_sort(groups, std::greater(),
+                           [](const auto& group) { return kSeverityOfVerdict(*group.front()); });
+  std::string text;
+  for (const auto& group : groups) {
+    const v1::Fit& first = *group.front();
+    if (first.verdict() == v1::VERDICT_PASS && group.size() > kMostPassesShown) {
+      text += PassesText(group, std::ranges::count(fits, GpusOf(first), GpusOf) > std::ssize(group),
+                         width, style);
+      continue;
+    }
+    for (const v1::Fit* fit : group) {
+      text +=
+          Labelled(SeverityOf(fit->verdict()), width,
+                   fit->has_path() ? fit->path() + " on " + GpusOf(*fit) : fit->message(), style);
+      if (fit->has_path()) text += style.Indent(width, fit->message());
+    }
+    if (first.has_remedy())
+      text += style.Indent(width,
+                           (group.size() > 1 ? "remedy for these: " : "remedy: ") + first.remedy());
   }
   return text;
 }

@@ -1,4 +1,5 @@
-// The text of check, doctor and autotune verify. In a fleet, only what needs attention is shown.
+// The text of check, doctor, fits and autotune verify. In a fleet, only what needs attention is
+// shown.
 #pragma once
 
 #include <cstddef>
@@ -33,5 +34,11 @@ std::string HostText(const std::vector<v1::CheckResult>& results, bool fleet,
                      const TextStyle& style);
 std::string HostText(const std::vector<v1::Finding>& findings, bool fleet, const TextStyle& style);
 std::string HostText(const std::vector<v1::Coverage>& results, bool fleet, const TextStyle& style);
+
+// Passes are shown in a fleet too: they say where a program will run.
+std::string HostText(const std::vector<v1::Fit>& fits, bool fleet, const TextStyle& style);
+
+// "cuda:0-7 (sm_90)".
+std::string GpusOf(const v1::Fit& fit);
 
 }  // namespace lsxpu

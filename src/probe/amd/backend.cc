@@ -1,5 +1,6 @@
 #include "probe/amd/backend.h"
 
+#include "model/environment.h"
 #include "probe/amd/amd.h"
 #include "probe/amd/kfd.h"
 #include "probe/amd/merge.h"
@@ -32,6 +33,7 @@ class AmdBackend : public Backend {
                             .hip_mask = Mask::FromEnvironment("HIP_VISIBLE_DEVICES"),
                             .opencl_mask = Mask::FromEnvironment("GPU_DEVICE_ORDINAL"),
                             .gfx_override = Mask::FromEnvironment("HSA_OVERRIDE_GFX_VERSION"),
+                            .xnack = GetEnv("HSA_XNACK") == "1",
                             .live = site_.root.live()};
     if (!evidence.hip_mask) evidence.hip_mask = Mask::FromEnvironment("CUDA_VISIBLE_DEVICES");
     AddAmdGpus(evidence, host);

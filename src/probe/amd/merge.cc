@@ -144,6 +144,9 @@ void AddAmdGpus(const AmdEvidence& evidence, v1::Host& host) {
                   " makes ROCm take every GPU for that target; `architecture` is the real one",
               true);
   }
+  if (evidence.xnack && !visible.empty())
+    AddNotice(host, "xnack", v1::DEVICE_TYPE_ROCM, "HSA_XNACK=1 makes ROCm look for xnack+ code",
+              false);
   ApplyAmdMask(evidence.rocr_mask, ApplyRocrMask, visible, host);
   NumberForOpenCl(evidence.opencl_mask, visible);
   ApplyAmdMask(evidence.hip_mask, ApplyHipMask, visible, host);

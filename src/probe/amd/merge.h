@@ -19,6 +19,7 @@ struct AmdEvidence {
   std::optional<Mask> hip_mask;
   std::optional<Mask> opencl_mask;
   std::optional<Mask> gfx_override;
+  bool xnack = false;
   // The running machine, where a missing driver link or topology is really missing.
   bool live = false;
 };

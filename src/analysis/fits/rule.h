@@ -1,0 +1,39 @@
+// Whether the code of one file runs on one GPU.
+#pragma once
+
+#include <compare>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "lsxpu/v1/reports.pb.h"
+#include "model/gpu_code.h"
+
+namespace lsxpu {
+
+// All that decides what runs on a GPU. Like GPUs have equal ones.
+struct CodeTarget {
+  auto operator<=>(const CodeTarget&) const = default;
+
+  v1::Kind kind;
+  // "sm_90" or "gfx942". Empty if unknown.
+  std::string architecture;
+  // NVIDIA: ten times the CUDA version that the driver supports.
+  std::optional<unsigned> driver;
+  // AMD: the value of HSA_OVERRIDE_GFX_VERSION, and whether HSA_XNACK is 1.
+  std::optional<std::string> gfx_override;
+  bool xnack = false;
+};
+
+// How a module fares. A later one is better.
+enum class Runs { kNo, kMaybe, kByJit, kNatively };
+
+// Sets the counts, the verdict and the start of the message.
+void CountModules(const ModuleCounts& modules, const std::function<Runs(const Module&)>& judge,
+                  v1::Fit& fit);
+
+// Each sets the counts, the verdict, the targets, the message and the remedy.
+v1::Fit FitCuda(const GpuCode& code, const CodeTarget& gpu);
+v1::Fit FitHip(const GpuCode& code, const CodeTarget& gpu);
+
+}  // namespace lsxpu

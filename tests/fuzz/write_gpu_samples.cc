@@ -1,0 +1,10 @@
+// Writes the seeds of fuzz_gpucode into the current folder.
+#include <fstream>
+
+#include "support/gpu_files.h"
+
+int main() {
+  int number = 0;
+  for (const std::string& sample : lsxpu::gpu_files::Samples())
+    std::ofstream("sample" + std::to_string(++number)) << sample;
+}
