@@ -19,9 +19,7 @@ target_link_options(lsxpu PRIVATE -Wl,--gc-sections,--as-needed)
 if(LSXPU_STATIC)
   # glibc stays dynamic, for the drivers' libraries.
   target_link_options(lsxpu PRIVATE -static-libstdc++ -static-libgcc)
-  # Only discarded code calls libm here, yet the linker would keep it, at 6% of a run's time.
-  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_BUILD_TYPE STREQUAL Release
-     AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND Protobuf_VERSION VERSION_LESS 4 AND NOT LSXPU_SANITIZE)
-    set(CMAKE_CXX_STANDARD_LIBRARIES "-nodefaultlibs -l:libstdc++.a -lgcc -lgcc_eh -lc")
-  endif()
+  # See lazy_descriptors.cc.
+  target_link_options(lsxpu PRIVATE
+    -Wl,--wrap=_ZN6google8protobuf8internal20AddDescriptorsRunnerC1EPKNS1_15DescriptorTableE)
 endif()

@@ -42,8 +42,7 @@ Sink Console::SinkFor(Format format) {
   return [this](std::string_view bytes) { Write(bytes); };
 }
 
-ReportWriter Console::WriterFor(const google::protobuf::Descriptor& report,
-                                const Options& options) {
+ReportWriter Console::WriterFor(const google::protobuf::Message& report, const Options& options) {
   const Format format = options.format.value_or(Format::kText);
   return {report, {.format = format, .header = !options.no_header}, SinkFor(format)};
 }

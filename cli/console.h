@@ -22,7 +22,7 @@ class Console {
 
   // Throws Error for a binary format on a terminal.
   Sink SinkFor(Format format);
-  ReportWriter WriterFor(const google::protobuf::Descriptor& report, const Options& options);
+  ReportWriter WriterFor(const google::protobuf::Message& report, const Options& options);
   static TextStyle Style(const Options& options);
 
   // After a screenful, warnings are only counted.

@@ -36,7 +36,7 @@ class RecordWriter : public DeviceWriter {
         style_(Console::Style(options)),
         source_(source),
         console_(console),
-        sink_(console.SinkFor(format_)) {
+        report_(console.WriterFor(v1::DeviceList(), options)) {
     try {
       if (options.columns) AppendColumns(*options.columns, columns_);
     } catch (const Error& error) {
@@ -64,10 +64,7 @@ class RecordWriter : public DeviceWriter {
       AddBlock(host, devices);
       return;
     }
-    // Not in the constructor: building protobuf's descriptors is left for while the probes run.
-    if (!report_ && !IsTable())
-      report_.emplace(*v1::DeviceList::descriptor(), ReportWriter::Layout{.format = format_},
-                      sink_);
+
     for (const v1::Device* device : devices) {
       if (format_ == Format::kText) {
         AddText(*device);
@@ -76,9 +73,9 @@ class RecordWriter : public DeviceWriter {
       } else if (format_ == Format::kCsv) {
         AddCsv(*device);
       } else if (standard_) {
-        report_->Add(*device);
+        report_.Add(*device);
       } else {
-        report_->Add(Project(*device, columns_));
+        report_.Add(Project(*device, columns_));
       }
       any_ = true;
     }
@@ -91,7 +88,7 @@ class RecordWriter : public DeviceWriter {
     if (IsTable()) return;
     v1::DeviceList rest;
     *rest.mutable_problems() = source_.problems();
-    report_->Finish(rest);
+    report_.Finish(rest);
   }
 
  private:
@@ -178,8 +175,8 @@ class RecordWriter : public DeviceWriter {
   TextStyle style_;
   const Source& source_;
   Console& console_;
-  Sink sink_;
-  std::optional<ReportWriter> report_;
+
+  ReportWriter report_;
   Fields columns_;
   Topics named_topics_;
   std::optional<DeviceTable> table_;

@@ -87,9 +87,7 @@ v1::Host Source::Probe(Needs needs) const {
                    .driver_dir = options_.driver_dir,
                    .timeout = TimeoutOf(options_),
                    .debug = options_.debug ? [&](const std::string& line) { console_.Debug(line); }
-                                           : ProbeOptions().debug,
-
-                   .meanwhile = [] { static_cast<void>(v1::DeviceList::descriptor()); }});
+                                           : ProbeOptions().debug});
     AssignTfNames(task_, needs.kinds, host);
     return host;
   } catch (const Error& error) {

@@ -24,7 +24,7 @@ class VerdictWriter {
         style_(Console::Style(options)),
         source_(source),
         console_(console),
-        report_(console.WriterFor(*Report::descriptor(), options)) {
+        report_(console.WriterFor(Report(), options)) {
     if (format_ == Format::kJunit) console.Write(JunitStart(title_));
     if (format_ == Format::kMarkdown) console.Write(MarkdownStart(title_));
   }

@@ -31,7 +31,7 @@ AutotuneFile ReadAutotuneFile(const Options& options, Console& console) {
 }  // namespace
 
 Truth RunAutotuneShow(const Options& options, Console& console) {
-  ReportWriter writer = console.WriterFor(*v1::AutotuneReport::descriptor(), options);
+  ReportWriter writer = console.WriterFor(v1::AutotuneReport(), options);
   const AutotuneFile file = ReadAutotuneFile(options, console);
   std::vector<v1::TunedOperation> operations = SummariseCache(file.cache);
   for (const xla::AutotuningLog& log : file.logs.logs())

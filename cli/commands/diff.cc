@@ -20,7 +20,7 @@ Truth RunDiff(const Options& options, Console& console) {
   Source new_source(new_options, console);
   const Format format = options.format.value_or(Format::kText);
   const TextStyle style = Console::Style(options);
-  ReportWriter writer = console.WriterFor(*v1::DiffReport::descriptor(), options);
+  ReportWriter writer = console.WriterFor(v1::DiffReport(), options);
   FleetDiff fleets((Ignored(options.ignore)));
   old_source.ForEachHost(DriftNeeds(), [&](const v1::Host& host) { fleets.AddOld(host); });
   new_source.ForEachHost(DriftNeeds(), [&](const v1::Host& host) { fleets.AddNew(host); });

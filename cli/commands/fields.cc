@@ -9,7 +9,7 @@ Truth RunFields(const Options& options, Console& console) {
     console.Write(FieldsText(list, Console::Style(options)));
     return Truth::kTrue;
   }
-  ReportWriter writer = console.WriterFor(*v1::FieldList::descriptor(), options);
+  ReportWriter writer = console.WriterFor(v1::FieldList(), options);
   for (const v1::FieldDescription& field : list.fields()) writer.Add(field);
   writer.Finish(v1::FieldList());
   return Truth::kTrue;

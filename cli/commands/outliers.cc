@@ -28,7 +28,7 @@ void ReadBaseline(const Options& options, Console& console, Outliers& outliers) 
 
 Truth RunOutliers(const Options& options, Console& console) {
   Source source(options, console);
-  ReportWriter writer = console.WriterFor(*v1::OutliersReport::descriptor(), options);
+  ReportWriter writer = console.WriterFor(v1::OutliersReport(), options);
   Outliers outliers((Ignored(options.ignore)));
   if (options.baseline) ReadBaseline(options, console, outliers);
   source.ForEachHost(DriftNeeds(), [&](const v1::Host& host) { outliers.Add(host); });

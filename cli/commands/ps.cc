@@ -13,7 +13,7 @@ Truth RunPs(const Options& options, Console& console) {
   Selection selection(options.arguments, options.where, Selection::Reach::kEveryDevice);
   selection.Narrow("gpu");
   Source source(options, console);
-  ReportWriter writer = console.WriterFor(*v1::ProcessList::descriptor(), options);
+  ReportWriter writer = console.WriterFor(v1::ProcessList(), options);
   std::vector<v1::Process> processes;
   Judgement told;
   source.ForEachHost(

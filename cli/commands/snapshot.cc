@@ -32,7 +32,7 @@ Truth RunSnapshot(const Options& options, Console& console) {
       file ? [&](std::string_view bytes) { file->Write(bytes); } : console.SinkFor(format);
   // In these two each host is a snapshot of its own, as `cat` would join them.
   const bool host_by_host = format == Format::kJsonl || format == Format::kDelimited;
-  ReportWriter writer(*v1::Snapshot::descriptor(), {.format = format, .one_line = true}, sink);
+  ReportWriter writer(v1::Snapshot(), {.format = format, .one_line = true}, sink);
 
   bool probe_failed = false;
   bool missing = false;

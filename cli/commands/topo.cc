@@ -18,7 +18,7 @@ Truth RunTopo(const Options& options, Console& console) {
   const Format format = options.format.value_or(Format::kText);
   const TextStyle style = Console::Style(options);
   Source source(options, console);
-  ReportWriter writer = console.WriterFor(*v1::TopoReport::descriptor(), options);
+  ReportWriter writer = console.WriterFor(v1::TopoReport(), options);
   Search search;
   HostBlocks blocks;
   source.ForEachHost(needs, [&](const v1::Host& host) {

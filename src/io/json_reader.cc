@@ -1,12 +1,16 @@
 #include "io/json_reader.h"
 
+#include <rapidjson/error/en.h>
+#include <rapidjson/reader.h>
+
+#include <algorithm>
+#include <bit>
 #include <bitset>
 #include <charconv>
 #include <cmath>
-#include <nlohmann/json.hpp>
 #include <vector>
 
-#include "io/enum_names.h"
+#include "io/wire_message.h"
 #include "model/error.h"
 #include "model/printable.h"
 #include "model/strings.h"
@@ -14,111 +18,95 @@
 namespace lsxpu {
 namespace {
 
-using google::protobuf::FieldDescriptor;
-using google::protobuf::Message;
+// ProtoJSON has memorySize for memory_size.
+std::string SnakeCase(std::string_view name) {
+  std::string snake;
+  for (const char c : name)
+    snake += c >= 'A' && c <= 'Z' ? "_" + Lower({&c, 1}) : std::string(1, c);
+  return snake;
+}
 
-// Fills a message as nlohmann's parser reports each token, with no tree in between.
-class MessageBuilder {
+// Turns JSON into the wire format as RapidJSON's parser reports each token, with no tree in
+// between.
+class WireBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, WireBuilder> {
  public:
-  explicit MessageBuilder(Message& root) : root_(root) { frames_.reserve(8); }
+  explicit WireBuilder(const Schema& root) : root_(root) { frames_.reserve(8); }
 
   const std::optional<std::string>& newer() const { return newer_; }
+  const std::string& wire() const { return wire_; }
 
-  // NOLINTBEGIN(readability-identifier-naming): nlohmann's SAX interface chose the names.
-  bool null() const {
+  bool Null() const {
     if (!Skipping() && (Top().in_list || Top().is_map)) Refuse();
     return true;
   }
 
-  bool boolean(bool value) {
+  bool Bool(bool value) {
     if (Skipping()) return true;
-    if (Target().cpp_type() != FieldDescriptor::CPPTYPE_BOOL) Refuse();
-    Top().reflection->SetBool(Top().message, Top().field, value);
+    if (Target().type != Type::kBool) Refuse();
+    Put(value ? 1U : 0U);
     return true;
   }
 
-  bool number_unsigned(uint64_t value) {
-    if (!Skipping()) SetInteger(value);
+  bool RawNumber(const char* text, size_t size, bool /*copy*/) {
+    if (!Skipping()) PutNumber({text, size});
     return true;
   }
 
-  bool number_integer(int64_t value) { return number_float(static_cast<double>(value), ""); }
-
-  // jq writes large integers with an exponent.
-  bool number_float(double value, const std::string& /*text*/) {
+  bool String(const char* text, size_t size, bool /*copy*/) {
     if (Skipping()) return true;
-    if (!std::isfinite(value)) Refuse();
-    if (Target().cpp_type() == FieldDescriptor::CPPTYPE_DOUBLE) {
-      Top().reflection->SetDouble(Top().message, Top().field, value);
-    } else if (value >= 0 && value < 0x1p64 && value == std::floor(value)) {
-      SetInteger(static_cast<uint64_t>(value));
+    const std::string_view value(text, size);
+    if (Target().type == Type::kText) {
+      Put(value);
+    } else if (Target().type == Type::kEnum) {
+      PutEnum(value);
     } else {
-      Refuse();
+      // ProtoJSON quotes 64-bit numbers, and allows it for any.
+      PutNumber(value);
     }
     return true;
   }
 
-  bool string(std::string& value) {
-    if (Skipping()) return true;
-    const FieldDescriptor& field = Target();
-    const Frame& top = Top();
-    if (field.cpp_type() == FieldDescriptor::CPPTYPE_STRING) {
-      top.in_list ? top.reflection->AddString(top.message, &field, value)
-                  : top.reflection->SetString(top.message, &field, value);
-    } else if (field.cpp_type() == FieldDescriptor::CPPTYPE_ENUM) {
-      const auto* known = FindEnumValue(*field.enum_type(), value);
-      // Kept as "unspecified": an absent field would look like one that was not read.
-      SetEnum(known != nullptr ? known->number() : 0);
-      if (known == nullptr) NoteNewer(std::string(field.name()) + " " + Quoted(value));
-    } else {
-      SetQuotedNumber(value);
-    }
-    return true;
-  }
-
-  bool binary(nlohmann::json::binary_t& /*value*/) const { Refuse(); }
-
-  bool start_object(size_t /*size*/) {
+  bool StartObject() {
     if (frames_.empty()) {
-      Push(root_);
+      frames_.push_back({.schema = &root_});
     } else if (Skipping()) {
       ++skipped_depth_;
-    } else if (Top().field->is_map()) {
-      frames_.push_back({.is_map = true});
     } else {
       // Our messages hold others only in lists.
-      if (Target().message_type() == nullptr || !Top().in_list) Refuse();
-      Push(*Top().reflection->AddMessage(Top().message, Top().field));
+      const bool is_map = Top().field->type == Type::kMap;
+      if (!is_map && (Target().type != Type::kMessage || !Top().in_list)) Refuse();
+      frames_.push_back({.schema = Top().field->message, .start = wire_.size(), .is_map = is_map});
     }
     return true;
   }
 
-  bool key(std::string& name) {
-    if (skipped_depth_ == 0) Top().is_map ? StartEntry(name) : StartField(name);
+  bool Key(const char* text, size_t size, bool /*copy*/) {
+    if (skipped_depth_ == 0) Top().is_map ? StartEntry({text, size}) : StartField({text, size});
     return true;
   }
 
-  bool end_object() {
+  bool EndObject(size_t /*members*/) {
     if (skipped_depth_ > 0) {
       --skipped_depth_;
-    } else {
-      frames_.pop_back();
+      return true;
     }
+    if (frames_.size() > 1 && !Top().is_map) EndRecord();
+    frames_.pop_back();
     return true;
   }
 
-  bool start_array(size_t /*size*/) {
+  bool StartArray() {
     if (Skipping()) {
       ++skipped_depth_;
       return true;
     }
     Frame& top = Top();
-    if (!top.field->is_repeated() || top.field->is_map() || top.in_list) Refuse();
+    if (!top.field->repeated || top.field->type == Type::kMap || top.in_list) Refuse();
     top.in_list = true;
     return true;
   }
 
-  bool end_array() {
+  bool EndArray(size_t /*items*/) {
     if (skipped_depth_ > 0) {
       --skipped_depth_;
     } else {
@@ -127,26 +115,18 @@ class MessageBuilder {
     return true;
   }
 
-  static bool parse_error(size_t /*position*/, const std::string& /*token*/,
-                          const std::exception& error) {
-    // What follows nlohmann's own id and position.
-    std::string_view what = error.what();
-    what.remove_prefix(Contains(what, " - ") ? what.find(" - ") + 3 : 0);
-    throw Error("not valid JSON: " + Shorten(Printable(what), 160));
-  }
-  // NOLINTEND(readability-identifier-naming)
-
  private:
+  using Type = SchemaField::Type;
+
   struct Frame {
-    Message* message = nullptr;
-    const google::protobuf::Reflection* reflection = nullptr;
-    const google::protobuf::Descriptor* descriptor = nullptr;
+    const Schema* schema = nullptr;
+    // Where its bytes begin, or for a map those of its latest entry.
+    size_t start = 0;
     // What the next value is for. Null while it is to be passed over.
-    const FieldDescriptor* field = nullptr;
+    const SchemaField* field = nullptr;
     bool in_list = false;
-    // Then `message` is the map's latest entry.
     bool is_map = false;
-    int next = 0;
+    size_t next = 0;
     std::bitset<256> seen;
   };
 
@@ -160,104 +140,107 @@ class MessageBuilder {
   }
 
   [[noreturn]] void Refuse() const {
-    throw Error(Quoted((Top().is_map ? Below() : Top()).field->name()) +
+    throw Error(Quoted((Top().is_map ? Below() : Top()).field->name) +
                 " has a value of the wrong type or range");
   }
 
   // The field that a single value goes to.
-  const FieldDescriptor& Target() const {
-    if (Top().field->is_repeated() != Top().in_list) Refuse();
+  const SchemaField& Target() const {
+    if (Top().field->repeated != Top().in_list) Refuse();
     return *Top().field;
   }
 
-  void Push(Message& message) {
-    frames_.push_back({.message = &message,
-                       .reflection = message.GetReflection(),
-                       .descriptor = message.GetDescriptor()});
+  // Its length is known only now, and comes before it.
+  void EndRecord() {
+    record_.assign(wire_, Top().start);
+    wire_.resize(Top().start);
+    AppendWireValue(*Below().field, record_, wire_);
   }
 
-  void StartEntry(const std::string& name) {
-    const Frame& owner = Below();
+  void StartEntry(std::string_view key) {
     Frame& top = Top();
-    top.message = owner.reflection->AddMessage(owner.message, owner.field);
-    top.reflection = top.message->GetReflection();
-    top.reflection->SetString(top.message, owner.field->message_type()->map_key(), name);
-    top.field = owner.field->message_type()->map_value();
+    top.start = wire_.size();
+    AppendWireValue(top.schema->fields.front(), key, wire_);
+    top.field = &top.schema->fields.back();
   }
 
-  void StartField(const std::string& name) {
+  void StartField(std::string_view name) {
     Frame& top = Top();
-    top.field = FindField(top, name);
+    const auto fields = top.schema->fields;
+    // Fields mostly come in the order of their declaration.
+    auto field = std::ranges::find(fields.subspan(top.next), name, &SchemaField::name);
+    if (field == fields.end())
+      field = std::ranges::find(fields, SnakeCase(name), &SchemaField::name);
+    top.field = field == fields.end() ? nullptr : &*field;
     if (top.field == nullptr) {
-      NoteNewer("the field " + Quoted(name));
+      if (!newer_) newer_ = "the field " + Quoted(name);
       return;
     }
-    const auto index = static_cast<size_t>(top.field->index());
+    const auto index = static_cast<size_t>(field - fields.begin());
     if (top.seen.test(index)) throw Error(Quoted(name) + " is given twice");
     top.seen.set(index);
-    top.next = top.field->index() + 1;
+    top.next = index + 1;
   }
 
-  // Fields mostly come in the order of their declaration, which saves hashing the name.
-  static const FieldDescriptor* FindField(const Frame& frame, const std::string& name) {
-    constexpr int kLookAhead = 8;
-    const auto& descriptor = *frame.descriptor;
-    for (int i = frame.next; i < std::min(frame.next + kLookAhead, descriptor.field_count()); ++i) {
-      if (descriptor.field(i)->name() == name) return descriptor.field(i);
+  template <typename Value>
+  void Put(Value value) {
+    AppendWireValue(*Top().field, value, wire_);
+    if (Top().is_map) EndRecord();
+  }
+
+  void PutEnum(std::string_view text) {
+    const auto words = Top().field->words;
+    auto known = std::ranges::find(words, Lower(text), &EnumWord::word);
+    if (known == words.end()) known = std::ranges::find(words, text, &EnumWord::name);
+    // Kept as "unspecified": an absent field would look like one that was not read.
+    Put(static_cast<uint64_t>(known == words.end() ? 0 : known->number));
+    if (known == words.end() && !newer_)
+      newer_ = std::string(Top().field->name) + " " + Quoted(text);
+  }
+
+  void PutNumber(std::string_view text) {
+    const Type type = Target().type;
+    auto integer = ParseInteger<uint64_t>(text);
+    if (type == Type::kDouble || !integer) {
+      double number = 0;
+      const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+      if (error != std::errc() || stop != text.data() + text.size() || !std::isfinite(number))
+        Refuse();
+      // jq writes large integers with an exponent.
+      if (type != Type::kDouble && (number < 0 || number >= 0x1p64 || number != std::floor(number)))
+        Refuse();
+      integer =
+          type == Type::kDouble ? std::bit_cast<uint64_t>(number) : static_cast<uint64_t>(number);
     }
-    const FieldDescriptor* field = descriptor.FindFieldByName(name);
-    return field != nullptr ? field : descriptor.FindFieldByCamelcaseName(name);
+    const bool fits = WireTypeOf(Target()) == kFixed64 || type == Type::kUint64 ||
+                      (type == Type::kUint32 && *integer <= UINT32_MAX) ||
+                      (type == Type::kEnum && *integer <= INT32_MAX);
+    if (!fits) Refuse();
+    Put(*integer);
   }
 
-  void NoteNewer(const std::string& what) {
-    if (!newer_) newer_ = what;
-  }
-
-  void SetEnum(int number) {
-    const Frame& top = Top();
-    top.in_list ? top.reflection->AddEnumValue(top.message, top.field, number)
-                : top.reflection->SetEnumValue(top.message, top.field, number);
-  }
-
-  void SetInteger(uint64_t value) {
-    const FieldDescriptor::CppType type = Target().cpp_type();
-    const Frame& top = Top();
-    if (type == FieldDescriptor::CPPTYPE_UINT64) {
-      top.reflection->SetUInt64(top.message, top.field, value);
-    } else if (type == FieldDescriptor::CPPTYPE_UINT32 && value <= UINT32_MAX) {
-      top.reflection->SetUInt32(top.message, top.field, static_cast<uint32_t>(value));
-    } else if (type == FieldDescriptor::CPPTYPE_DOUBLE) {
-      top.reflection->SetDouble(top.message, top.field, static_cast<double>(value));
-    } else if (type == FieldDescriptor::CPPTYPE_ENUM && value <= INT32_MAX) {
-      SetEnum(static_cast<int>(value));
-    } else {
-      Refuse();
-    }
-  }
-
-  // ProtoJSON quotes 64-bit numbers, and allows it for any.
-  void SetQuotedNumber(const std::string& text) {
-    if (const auto integer = ParseInteger<uint64_t>(text)) {
-      SetInteger(*integer);
-      return;
-    }
-    double number = 0;
-    const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-    if (error != std::errc() || stop != text.data() + text.size()) Refuse();
-    number_float(number, text);
-  }
-
-  Message& root_;
+  const Schema& root_;
   std::vector<Frame> frames_;
   size_t skipped_depth_ = 0;
+  std::string wire_;
+  std::string record_;
   std::optional<std::string> newer_;
 };
 
 }  // namespace
 
-std::optional<std::string> ParseOwnJson(std::string_view text, Message& message) {
-  MessageBuilder builder(message);
-  nlohmann::json::sax_parse(text.data(), text.data() + text.size(), &builder);
+std::optional<std::string> ParseOwnJson(std::string_view text, google::protobuf::Message& message) {
+  std::string scratch(text);
+  rapidjson::InsituStringStream stream(scratch.data());
+  WireBuilder builder(SchemaOf(message));
+  const auto parsed = rapidjson::Reader().Parse < rapidjson::kParseInsituFlag |
+                      rapidjson::kParseNumbersAsStringsFlag > (stream, builder);
+  if (parsed.IsError())
+    throw Error("not valid JSON at " +
+                Quoted(text.substr(std::min(parsed.Offset(), text.size()), 30)) + ": " +
+                rapidjson::GetParseError_En(parsed.Code()));
+  if (!message.ParseFromString(builder.wire()))
+    throw Error("a string is not UTF-8", "save it as UTF-8");
   return builder.newer();
 }
 

@@ -3,17 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <map>
 #include <nlohmann/json.hpp>
 
-#include "io/enum_names.h"
-
 namespace lsxpu {
 namespace {
-
-using google::protobuf::FieldDescriptor;
-using google::protobuf::Message;
 
 void AppendJsonString(std::string_view text, std::string& out) {
   const auto plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
@@ -57,139 +53,108 @@ void AppendInteger(Integer value, std::string& out) {
   out.append(digits.data(), digits.size());
 }
 
-void AppendEnum(const google::protobuf::EnumDescriptor& type, int number, std::string& out) {
-  const auto* value = type.FindValueByNumber(number);
-  if (value == nullptr) {
-    AppendInteger(number, out);
-  } else if (type.file()->package() == "lsxpu.v1" && number != 0) {
-    AppendJsonString(ShortName(type, number), out);
-  } else {
-    AppendJsonString(value->name(), out);
-  }
+void AppendEnum(const SchemaField& field, int number, std::string& out) {
+  const auto known = std::ranges::find(field.words, number, &EnumWord::number);
+  known == field.words.end() ? AppendInteger(number, out) : AppendJsonString(known->word, out);
 }
 
-void AppendSingular(const Message& message, const FieldDescriptor& field, JsonIndent indent,
-                    std::string& out) {
-  const auto& reflection = *message.GetReflection();
-  std::string scratch;
-  switch (field.cpp_type()) {
-    case FieldDescriptor::CPPTYPE_STRING:
-      AppendJsonString(reflection.GetStringReference(message, &field, &scratch), out);
+void AppendObject(const Schema& schema, std::string_view bytes, JsonIndent indent,
+                  std::string& out) {
+  const WireMessage message(bytes);
+  out += '{';
+  for (const SchemaField& field : schema.fields) {
+    if (!HasJsonField(message, field)) continue;
+    AppendKey(field.name, indent, out);
+    AppendJsonField(message, field, Deeper(indent), out);
+  }
+  AppendClose('}', indent, out);
+}
+
+void AppendValue(const SchemaField& field, const WireValue& value, JsonIndent indent,
+                 std::string& out) {
+  using Type = SchemaField::Type;
+  switch (field.type) {
+    case Type::kText:
+      AppendJsonString(value.bytes, out);
       break;
-    case FieldDescriptor::CPPTYPE_UINT32:
-      AppendInteger(reflection.GetUInt32(message, &field), out);
+    case Type::kBool:
+      out += value.number != 0 ? "true" : "false";
       break;
-    case FieldDescriptor::CPPTYPE_UINT64:
-      // jq would round an identifier above 2^53.
-      if (field.type() == FieldDescriptor::TYPE_FIXED64) {
-        AppendJsonString(std::to_string(reflection.GetUInt64(message, &field)), out);
-      } else {
-        AppendInteger(reflection.GetUInt64(message, &field), out);
-      }
+    case Type::kUint32:
+    case Type::kUint64:
+      AppendInteger(value.number, out);
       break;
-    case FieldDescriptor::CPPTYPE_INT32:
-      AppendInteger(reflection.GetInt32(message, &field), out);
+    case Type::kSigned:
+      AppendInteger(static_cast<int64_t>(value.number), out);
       break;
-    case FieldDescriptor::CPPTYPE_INT64:
-      AppendInteger(reflection.GetInt64(message, &field), out);
+    case Type::kIdentifier:
+      AppendJsonString(std::to_string(value.number), out);
       break;
-    case FieldDescriptor::CPPTYPE_BOOL:
-      out += reflection.GetBool(message, &field) ? "true" : "false";
+    case Type::kEnum:
+      AppendEnum(field, static_cast<int>(value.number), out);
       break;
-    case FieldDescriptor::CPPTYPE_ENUM:
-      AppendEnum(*field.enum_type(), reflection.GetEnumValue(message, &field), out);
+    case Type::kMessage:
+    case Type::kMap:
+      AppendObject(*field.message, value.bytes, indent, out);
       break;
-    case FieldDescriptor::CPPTYPE_MESSAGE:
-      AppendJson(reflection.GetMessage(message, &field), indent, out);
-      break;
-    default: {
-      const double number = reflection.GetDouble(message, &field);
+    case Type::kDouble: {
+      const auto number = std::bit_cast<double>(value.number);
       out += std::isfinite(number) ? fmt::to_string(number) : "null";
     }
   }
 }
 
-void AppendMap(const Message& message, const FieldDescriptor& field, JsonIndent indent,
+void AppendMap(const Schema& of_entry, std::span<const WireValue> entries, JsonIndent indent,
                std::string& out) {
-  const auto& reflection = *message.GetReflection();
-  const FieldDescriptor* key = field.message_type()->map_key();
-  std::map<std::string, const Message*> sorted;
-  for (int i = 0; i < reflection.FieldSize(message, &field); ++i) {
-    const Message& entry = reflection.GetRepeatedMessage(message, &field, i);
-    sorted[key->cpp_type() == FieldDescriptor::CPPTYPE_STRING
-               ? entry.GetReflection()->GetString(entry, key)
-               : std::to_string(entry.GetReflection()->GetInt32(entry, key))] = &entry;
+  const SchemaField& key_field = of_entry.fields.front();
+  std::map<std::string, WireValue> sorted;
+  for (const WireValue& bytes : entries) {
+    const WireMessage entry(bytes.bytes);
+    const WireValue key = entry.ValueOf(key_field);
+    sorted[key_field.type == SchemaField::Type::kText
+               ? std::string(key.bytes)
+               : std::to_string(static_cast<int64_t>(key.number))] =
+        entry.ValueOf(of_entry.fields.back());
   }
   out += '{';
-  for (const auto& [name, entry] : sorted) {
+  for (const auto& [name, value] : sorted) {
     AppendKey(name, indent, out);
-    AppendSingular(*entry, *field.message_type()->map_value(), Deeper(indent), out);
+    AppendValue(of_entry.fields.back(), value, Deeper(indent), out);
   }
   AppendClose('}', indent, out);
 }
 
-// In these upstream fields a zero stands for a fact that is not known.
-bool ZeroMeansUnknown(const FieldDescriptor& field) {
-  return field.type() == FieldDescriptor::TYPE_STRING || field.name() == "memory_limit" ||
-         field.name() == "fusion_count" || field.containing_type()->name() == "DeviceProperties";
-}
-
-}  // namespace
-
-bool HasJsonField(const Message& message, const FieldDescriptor& field) {
-  const auto& reflection = *message.GetReflection();
-  // In the device record an empty list is an absent fact. Elsewhere `.problems[]` must work,
-  // though a snapshot that is converted gains no list that it lacked.
-  if (field.is_repeated()) {
-    const std::string_view owner = field.containing_type()->name();
-    const bool optional =
-        owner == "Device" || field.name() == "speaks_of" ||
-        (owner == "Host" && (field.name() == "ports" || field.name() == "processes"));
-    return reflection.FieldSize(message, &field) > 0 || !optional;
-  }
-  return reflection.HasField(message, &field) ||
-         (!field.has_presence() && !ZeroMeansUnknown(field));
-}
-
-void AppendJsonField(const Message& message, const FieldDescriptor& field, JsonIndent indent,
-                     std::string& out) {
-  if (!field.is_repeated()) {
-    AppendSingular(message, field, indent, out);
-    return;
-  }
-  if (field.is_map()) {
-    AppendMap(message, field, indent, out);
-    return;
-  }
-  const auto& reflection = *message.GetReflection();
-  std::string scratch;
+void AppendList(const SchemaField& field, std::span<const WireValue> items, JsonIndent indent,
+                std::string& out) {
   // A list of words stays on one line.
-  const JsonIndent layout = field.message_type() != nullptr ? indent : std::nullopt;
+  const JsonIndent layout = field.message != nullptr ? indent : std::nullopt;
   out += '[';
-  for (int i = 0, size = reflection.FieldSize(message, &field); i < size; ++i) {
+  for (const WireValue& item : items) {
     AppendSeparator(layout, out);
-    if (indent && !layout && i > 0) out += ' ';
-    if (field.message_type() != nullptr) {
-      AppendJson(reflection.GetRepeatedMessage(message, &field, i), Deeper(indent), out);
-    } else if (field.enum_type() != nullptr) {
-      AppendEnum(*field.enum_type(), reflection.GetRepeatedEnumValue(message, &field, i), out);
-    } else {
-      AppendJsonString(reflection.GetRepeatedStringReference(message, &field, i, &scratch), out);
-    }
+    if (indent && !layout && &item != items.data()) out += ' ';
+    AppendValue(field, item, Deeper(indent), out);
   }
   AppendClose(']', layout, out);
 }
 
-void AppendJson(const Message& message, JsonIndent indent, std::string& out) {
-  const auto& descriptor = *message.GetDescriptor();
-  out += '{';
-  for (int i = 0; i < descriptor.field_count(); ++i) {
-    const FieldDescriptor& field = *descriptor.field(i);
-    if (!HasJsonField(message, field)) continue;
-    AppendKey(field.name(), indent, out);
-    AppendJsonField(message, field, Deeper(indent), out);
+}  // namespace
+
+void AppendJsonField(const WireMessage& message, const SchemaField& field, JsonIndent indent,
+                     std::string& out) {
+  if (!field.repeated) {
+    AppendValue(field, message.ValueOf(field), indent, out);
+  } else if (field.type == SchemaField::Type::kMap) {
+    AppendMap(*field.message, message.ValuesOf(field), indent, out);
+  } else if (WireTypeOf(field) == kLength) {
+    AppendList(field, message.ValuesOf(field), indent, out);
+  } else {
+    const auto lists = message.ValuesOf(field);
+    AppendList(field, Unpacked(lists.empty() ? WireValue() : lists.front()), indent, out);
   }
-  AppendClose('}', indent, out);
+}
+
+void AppendJson(const google::protobuf::Message& message, JsonIndent indent, std::string& out) {
+  AppendObject(SchemaOf(message), message.SerializeAsString(), indent, out);
 }
 
 }  // namespace lsxpu

@@ -7,6 +7,8 @@
 #include <optional>
 #include <string>
 
+#include "io/wire_message.h"
+
 namespace lsxpu {
 
 // How deep the text is nested, for indenting. Absent means all on one line.
@@ -17,12 +19,12 @@ using JsonIndent = std::optional<int>;
 void AppendJson(const google::protobuf::Message& message, JsonIndent indent, std::string& out);
 
 // The value of one field.
-void AppendJsonField(const google::protobuf::Message& message,
-                     const google::protobuf::FieldDescriptor& field, JsonIndent indent,
+void AppendJsonField(const WireMessage& message, const SchemaField& field, JsonIndent indent,
                      std::string& out);
 
 // Whether AppendJson prints the field.
-bool HasJsonField(const google::protobuf::Message& message,
-                  const google::protobuf::FieldDescriptor& field);
+inline bool HasJsonField(const WireMessage& message, const SchemaField& field) {
+  return field.always || !message.ValuesOf(field).empty();
+}
 
 }  // namespace lsxpu

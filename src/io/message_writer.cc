@@ -5,6 +5,8 @@
 #include <google/protobuf/text_format.h>
 #include <google/protobuf/util/json_util.h>
 
+#include <algorithm>
+
 #include "io/csv.h"
 #include "io/json_writer.h"
 #include "model/error.h"
@@ -43,21 +45,19 @@ std::string ToProtoJson(const pb::Message& message) {
 }
 
 std::string CsvLine(const pb::Message& row) {
-  const auto& reflection = *row.GetReflection();
+  const std::string bytes = row.SerializeAsString();
+  const WireMessage message(bytes);
   CsvRow cells;
-  for (int i = 0; i < row.GetDescriptor()->field_count(); ++i) {
-    const pb::FieldDescriptor& field = *row.GetDescriptor()->field(i);
-    std::string cell;
-    if (field.type() != pb::FieldDescriptor::TYPE_STRING) {
-      if (HasJsonField(row, field)) AppendJsonField(row, field, std::nullopt, cell);
-      cells.AddPlain(field.enum_type() != nullptr ? ReplaceAll(cell, "\"", "") : cell);
+  for (const SchemaField& field : SchemaOf(row).fields) {
+    if (field.type == SchemaField::Type::kText) {
+      std::vector<std::string> texts;
+      for (const WireValue& value : message.ValuesOf(field)) texts.emplace_back(value.bytes);
+      cells.AddText(Join(texts, "; "));
       continue;
     }
-    if (!field.is_repeated()) cell = reflection.GetString(row, &field);
-    for (int k = 0; field.is_repeated() && k < reflection.FieldSize(row, &field); ++k) {
-      cell.append(k > 0 ? "; " : "").append(reflection.GetRepeatedString(row, &field, k));
-    }
-    cells.AddText(cell);
+    std::string cell;
+    if (HasJsonField(message, field)) AppendJsonField(message, field, std::nullopt, cell);
+    cells.AddPlain(field.words.empty() ? cell : ReplaceAll(cell, "\"", ""));
   }
   return cells.Finish();
 }
@@ -76,20 +76,21 @@ std::string Encode(const pb::Message& message, Format format) {
   return out + "\n";
 }
 
-ReportWriter::ReportWriter(const pb::Descriptor& report, Layout layout, Sink sink)
-    : rows_(*report.FindFieldByNumber(1)), layout_(layout), sink_(std::move(sink)) {
+ReportWriter::ReportWriter(const pb::Message& report, Layout layout, Sink sink)
+    : rows_(*std::ranges::find(SchemaOf(report).fields, 1U, &SchemaField::number)),
+      layout_(layout),
+      sink_(std::move(sink)) {
   if (layout.format == Format::kProtojson) layout_.one_line = true;
 }
 
 // Nothing is written before the first row, so an early error leaves the output empty.
 void ReportWriter::Open() {
-  const std::string name(rows_.name());
+  const std::string name(rows_.name);
   if (layout_.format == Format::kJson || layout_.format == Format::kProtojson) {
     text_ += layout_.one_line ? "{\"" + name + "\":[" : "{\n  \"" + name + "\": [";
   } else if (layout_.format == Format::kCsv && layout_.header) {
     CsvRow header;
-    for (int i = 0; i < rows_.message_type()->field_count(); ++i)
-      header.AddPlain(rows_.message_type()->field(i)->name());
+    for (const SchemaField& field : rows_.message->fields) header.AddPlain(field.name);
     text_ += header.Finish();
   }
 }
@@ -121,7 +122,7 @@ void ReportWriter::Add(const pb::Message& row) {
       text_ += Encode(row, Format::kDelimited);
       break;
     default:
-      text_.append(rows_.name()).append(" {\n").append(ToTextFormat(row, 1)).append("}\n");
+      text_.append(rows_.name).append(" {\n").append(ToTextFormat(row, 1)).append("}\n");
   }
   sink_(text_);
 }
@@ -137,11 +138,12 @@ void ReportWriter::Finish(const pb::Message& rest) {
   } else if (layout_.format == Format::kJson) {
     const bool flat = layout_.one_line;
     text_ += flat || count_ == 0 ? "]" : "\n  ]";
-    for (int i = 0; i < rest.GetDescriptor()->field_count(); ++i) {
-      const pb::FieldDescriptor& field = *rest.GetDescriptor()->field(i);
-      if (&field == &rows_ || !HasJsonField(rest, field)) continue;
-      text_.append(flat ? ",\"" : ",\n  \"").append(field.name()).append(flat ? "\":" : "\": ");
-      AppendJsonField(rest, field, flat ? std::nullopt : JsonIndent(1), text_);
+    const std::string bytes = rest.SerializeAsString();
+    const WireMessage message(bytes);
+    for (const SchemaField& field : SchemaOf(rest).fields) {
+      if (&field == &rows_ || !HasJsonField(message, field)) continue;
+      text_.append(flat ? ",\"" : ",\n  \"").append(field.name).append(flat ? "\":" : "\": ");
+      AppendJsonField(message, field, flat ? std::nullopt : JsonIndent(1), text_);
     }
     text_ += flat ? "}\n" : "\n}\n";
   }

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "io/format.h"
+#include "io/schema.h"
 
 namespace lsxpu {
 
@@ -23,7 +24,8 @@ class ReportWriter {
     bool one_line = false;
   };
 
-  ReportWriter(const google::protobuf::Descriptor& report, Layout layout, Sink sink);
+  // `report` only tells the type.
+  ReportWriter(const google::protobuf::Message& report, Layout layout, Sink sink);
 
   void Add(const google::protobuf::Message& row);
   // `rest` is the report without its rows.
@@ -32,7 +34,7 @@ class ReportWriter {
  private:
   void Open();
 
-  const google::protobuf::FieldDescriptor& rows_;
+  const SchemaField& rows_;
   Layout layout_;
   Sink sink_;
   size_t count_ = 0;

@@ -1,8 +1,10 @@
 #include "io/snapshot_splitter.h"
 
+#include <array>
 #include <nlohmann/json.hpp>
 
 #include "io/message_reader.h"
+#include "io/wire_message.h"
 #include "model/error.h"
 #include "model/printable.h"
 #include "model/strings.h"
@@ -98,7 +100,15 @@ class TextScanner {
 
   // Returns how many of the bytes belong to the value.
   size_t Scan(std::string_view bytes, State& state) {
+    static constexpr auto kMatters = [] {
+      std::array<bool, 256> matters{};
+      for (const unsigned char c : std::string_view("\n\"'\\{}[]<>,#")) matters.at(c) = true;
+      return matters;
+    }();
     for (size_t at = 0; at < bytes.size(); ++at) {
+      if (!state.escaped) {
+        while (at + 1 < bytes.size() && !kMatters[static_cast<unsigned char>(bytes[at])]) ++at;
+      }
       const char c = bytes[at];
       if (c == '\n') {
         if (state.quote != 0) throw Fail("the line ends inside a string", kCutHint);
@@ -235,7 +245,6 @@ class BinarySplitter {
 
   // Fields other than the hosts are a newer writer's.
   void Field() {
-    enum WireType : uint8_t { kVarint = 0, kFixed64 = 1, kLength = 2, kFixed32 = 5 };
     start_ = input_.offset();
     const uint64_t tag = Varint();
     const uint64_t number = tag >> 3U;

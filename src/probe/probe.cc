@@ -106,7 +106,7 @@ v1::Host ProbeHost(const ProbeOptions& options) {
   if (cards) bus.Start();
   v1::Host host;
   DescribeHost(root, host);
-  if (options.meanwhile) options.meanwhile();
+
   if (cards) bus.AwaitCards(host);
   for (const auto& backend : backends) {
     if (needed(backend)) backend->Start(bus.CardsOf(backend->kinds()));

@@ -20,8 +20,6 @@ struct ProbeOptions {
 
   // Takes lines that tell how each probe went.
   std::function<void(const std::string&)> debug;
-  // Work that the caller would like done while the probes run.
-  std::function<void()> meanwhile;
 };
 
 // Throws Error for a sysroot that is none. Whatever the hardware does ends up in the result. A

@@ -3,7 +3,8 @@
 // Each line is "key = value", and a later line wins. A key holds for every GPU, "2.key" for GPU 2,
 // and "2.0.key" for that GPU's first MIG slice. A reading whose key is absent or empty is "not
 // supported". A key that is a function's name makes the function misbehave: its value is an error
-// code, "hang", "crash", "print", or "sleep MILLISECONDS".
+// code, "hang", "crash", "print", or "sleep MILLISECONDS". Every call takes call_ms, and is named
+// in the file call_log.
 #pragma once
 
 #include <unistd.h>
@@ -66,6 +67,9 @@ inline bool IsSlice(const Scope& scope) { return scope.find('.') + 1 < scope.siz
 
 // The error that the function is told to return, or 0.
 inline int Fault(const Scope& scope, const char* function) {
+  if (const auto log = Text("", "call_log"))
+    std::ofstream(*log, std::ios::app) << std::string(function) + "\n";
+  std::this_thread::sleep_for(std::chrono::milliseconds(Number("", "call_ms").value_or(0)));
   const std::string action = Text(scope, function).value_or("0");
   if (action == "crash") std::raise(SIGABRT);
   if (action == "hang") {

@@ -23,16 +23,10 @@ std::optional<CpuSet> GetAffinity() {
   return cpus;
 }
 
-bool SetAffinity(const CpuSet& cpus, pid_t process) {
+bool SetAffinity(const CpuSet& cpus) {
   WideCpuMask mask{};
   for (const unsigned cpu : cpus) CPU_SET_S(cpu, sizeof mask, mask.data());
-  return sched_setaffinity(process, sizeof mask, mask.data()) == 0;
-}
-
-void MoveToAnotherCpu(pid_t child, const CpuSet& allowed) {
-  CpuSet others = allowed;
-  others.erase(static_cast<unsigned>(sched_getcpu()));
-  if (!others.empty() && SetAffinity(others, child)) SetAffinity(allowed, child);
+  return sched_setaffinity(0, sizeof mask, mask.data()) == 0;
 }
 
 }  // namespace lsxpu

@@ -7,13 +7,30 @@
 
 #include <array>
 #include <csignal>
+#include <filesystem>
 #include <system_error>
 #include <thread>
+#include <vector>
+
+#include "model/strings.h"
 
 namespace lsxpu {
 namespace {
 
 constexpr int kChildPipe = 3;
+
+// glibc has closefrom only from 2.34, and Linux close_range from 5.9.
+void CloseFrom(int first) {
+  constexpr long kCloseRange = 436;
+  if (syscall(kCloseRange, first, ~0U, 0) == 0) return;
+  std::vector<int> open;
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", ignored))
+    open.push_back(ParseInteger<int>(entry.path().filename().string()).value_or(0));
+  for (const int fd : open) {
+    if (fd >= first) close(fd);
+  }
+}
 
 // Leaves the child only its pipe. One that is stuck in the kernel would otherwise hold the
 // user's pipeline open for ever.
@@ -30,7 +47,7 @@ void DetachChild(int pipe, pid_t parent) {
   for (int fd = 0; fd < kChildPipe; ++fd) {
     if (dup2(null, fd) < 0) close(fd);
   }
-  closefrom(kChildPipe + 1);
+  CloseFrom(kChildPipe + 1);
 }
 
 }  // namespace

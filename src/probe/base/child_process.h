@@ -24,7 +24,6 @@ class ChildProcess {
 
   int pipe() const { return pipe_.get(); }
   // Until it is reaped.
-  std::optional<pid_t> pid() const { return pid_; }
 
   void Kill() const;
   // Its wait status, if it is gone by `limit`. One that is stuck in a driver never is.

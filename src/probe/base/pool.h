@@ -33,7 +33,6 @@ class Probe {
   // Does nothing the second time.
   void Start(const Body& body);
   bool started() const { return started_; }
-  std::optional<pid_t> pid() const { return child_ ? child_->pid() : std::nullopt; }
 
   // Waits until the probe ends or the deadline passes, and records on the host how it ended. One
   // that was never started is "skipped".

@@ -83,10 +83,14 @@ class SysDir {
 
   Gap Garbled(const std::string& name) const;
 
+  // Never waits, but may open what is no regular file. Sets errno, to EXDEV for a link that leads
+  // out.
+  FileDescriptor Open(const std::string& name, int flags, std::string* real_path = nullptr) const;
+
  private:
   std::string Shown(const std::string& name) const;
   Gap GapOf(const std::string& name, int error) const;
-  FileDescriptor Open(const std::string& name, int flags, std::string* real_path = nullptr) const;
+
   std::optional<std::string> RealPath(const std::string& name) const;
   bool IsInside(const std::string& real_path) const;
 

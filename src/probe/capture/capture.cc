@@ -21,13 +21,9 @@ class Copier {
   void Copy(const std::string& path) {
     const auto real = Walk("", path, 0);
     if (!real || !path.ends_with('/')) return;
-    // hwloc opens the files of the folders that were vetted for it.
-    const bool for_hwloc = real->starts_with("/sys/devices/system/");
+    if (*real == "/proc") return;
     for (const SysDir::Entry& entry : root_.Dir("." + *real).Entries().ValueOr({})) {
-      if (entry.type == SysDir::Entry::Type::kDirectory
-              ? *real != "/proc"
-              : for_hwloc && entry.type == SysDir::Entry::Type::kFile)
-        Walk(*real, entry.name, 0);
+      if (entry.type == SysDir::Entry::Type::kDirectory) Walk(*real, entry.name, 0);
     }
   }
 

@@ -17,7 +17,6 @@ class CpuBackend : public Backend {
     const auto affinity = GetAffinity();
     probe_.Start(
         [&](const SysDir& root, Reporter& reporter) { ProbeCpu(root, affinity, reporter); });
-    if (probe_.pid() && affinity) MoveToAnotherCpu(*probe_.pid(), *affinity);
   }
 
   void Merge(const PciCards& /*cards*/, v1::Host& host) override {

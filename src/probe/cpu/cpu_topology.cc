@@ -24,7 +24,7 @@ void ConfigureHwloc(const SysDir& root) {
   if (!root.live()) setenv("HWLOC_FSROOT", root.path().c_str(), 1);
 }
 
-Topology LoadTopology() {
+Topology LoadTopology(const SysDir& root) {
   hwloc_topology_t raw = nullptr;
   if (hwloc_topology_init(&raw) != 0) throw std::runtime_error("hwloc cannot start");
   Topology topology(raw, hwloc_topology_destroy);
@@ -33,16 +33,19 @@ Topology LoadTopology() {
                HWLOC_TOPOLOGY_FLAG_NO_MEMATTRS | HWLOC_TOPOLOGY_FLAG_NO_CPUKINDS);
   hwloc_topology_set_type_filter(raw, HWLOC_OBJ_DIE, HWLOC_TYPE_FILTER_KEEP_NONE);
   hwloc_topology_set_type_filter(raw, HWLOC_OBJ_GROUP, HWLOC_TYPE_FILTER_KEEP_NONE);
-  if (hwloc_topology_load(raw) != 0) throw std::runtime_error("hwloc cannot read the CPU topology");
+  std::optional<HwlocGuard> guard;
+  if (!root.live()) guard.emplace(root);
+  const int error = hwloc_topology_load(raw);
+  if (guard) guard->RequireNoRefusal();
+  if (error != 0) throw std::runtime_error("hwloc cannot read the CPU topology");
   return topology;
 }
 
 }  // namespace
 
 std::vector<Core> ReadCores(const SysDir& root) {
-  if (!root.live()) RequireSafeForHwloc(root);
   ConfigureHwloc(root);
-  const Topology topology = LoadTopology();
+  const Topology topology = LoadTopology(root);
   std::vector<Core> cores;
   for (hwloc_obj_t cpu = hwloc_get_obj_by_type(topology.get(), HWLOC_OBJ_PU, 0); cpu != nullptr;
        cpu = cpu->next_cousin) {

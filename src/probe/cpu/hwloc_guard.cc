@@ -1,87 +1,102 @@
 #include "probe/cpu/hwloc_guard.h"
 
-#include <algorithm>
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <cstdarg>
 #include <stdexcept>
+
+#include "model/cpu_list.h"
+#include "model/printable.h"
+#include "model/strings.h"
 
 namespace lsxpu {
 namespace {
 
-using EntryKind = SysDir::Entry::Type;
+thread_local HwlocGuard* active_guard = nullptr;
 
-[[noreturn]] void RefuseEntry(const SysDir& dir, const std::string& name, const char* what) {
-  throw std::runtime_error(dir.Resolve(".").value_or("") + "/" + name + " " + what);
-}
-
-// hwloc follows none of these, and a large machine has thousands.
-bool IsIgnoredByHwloc(std::string_view name) {
-  if (name == "subsystem" || name == "power") return true;
-  return (ConsumePrefix(name, "memory") || ConsumePrefix(name, "cpu")) &&
-         ParseInteger<unsigned>(name);
-}
-
-void VetTree(const SysDir& dir, int depth);
-
-void VetEntry(const SysDir& dir, const SysDir::Entry& entry, int depth) {
-  if (entry.type == EntryKind::kFile) return;
-  if (entry.type == EntryKind::kSpecial) RefuseEntry(dir, entry.name, "is not a regular file");
-  if (entry.type == EntryKind::kLink) {
-    if (dir.LeadsOutside(entry.name)) RefuseEntry(dir, entry.name, "is a link out of the sysroot");
-    const bool special = dir.Text(entry.name).gap().error == ENXIO && !dir.Dir(entry.name);
-    if (special) RefuseEntry(dir, entry.name, "is not a regular file");
+// hwloc sizes its bitmaps by these.
+void VetNumbering(const SysDir& root, const std::string& kind) {
+  const std::string path = "sys/devices/system/" + kind;
+  const auto refuse = [&](const std::string& what) { throw std::runtime_error("/" + path + what); };
+  if (root.LeadsOutside(path)) refuse(" is a link out of the sysroot");
+  const SysDir dir = root.Dir(path);
+  const auto online = dir.Parsed("online", ParseCpuList);
+  if (online.gap().error == ENXIO) refuse("/online is not a regular file");
+  if (dir.Exists("online") && online.ValueOr({}).empty())
+    refuse("/online is not a list of numbers");
+  for (const unsigned number : dir.Numbered(kind).Required()) {
+    const std::string name = kind + std::to_string(number);
+    if (number >= kMaxCpus) refuse("/" + name + " has an impossible number");
+    // hwloc would take it for offline, without opening anything in it.
+    if (dir.LinkName(name) && dir.LeadsOutside(name))
+      refuse("/" + name + " is a link out of the sysroot");
   }
-  if (depth > 0) VetTree(dir.Dir(entry.name), depth - 1);
-}
-
-void VetTree(const SysDir& dir, int depth) {
-  for (const SysDir::Entry& entry : dir.Entries().ValueOr({})) {
-    if (!IsIgnoredByHwloc(entry.name)) VetEntry(dir, entry, depth);
-  }
-}
-
-void VetNamed(const SysDir& dir, std::initializer_list<std::string_view> names, int depth) {
-  for (const SysDir::Entry& entry : dir.Entries().ValueOr({})) {
-    if (std::ranges::find(names, entry.name) != names.end()) VetEntry(dir, entry, depth);
-  }
-}
-
-// Also bounds the numbers, by which hwloc sizes its bitmaps.
-std::vector<unsigned> VetNumbering(const SysDir& dir, const std::string& prefix) {
-  VetNamed(dir, {"online"}, 0);
-  if (dir.Exists("online") && dir.Parsed("online", ParseCpuList).ValueOr({}).empty()) {
-    RefuseEntry(dir, "online", "is not a list of numbers");
-  }
-  std::vector<unsigned> numbers = dir.Numbered(prefix).Required();
-  if (!numbers.empty() && numbers.back() >= kMaxCpus) {
-    RefuseEntry(dir, prefix + std::to_string(numbers.back()), "has an impossible number");
-  }
-  return numbers;
 }
 
 }  // namespace
 
-void RequireSafeForHwloc(const SysDir& root) {
-  for (const char* path : {"proc", "sys/devices/system/cpu", "sys/devices/system/node"}) {
-    if (root.LeadsOutside(path)) RefuseEntry(root, path, "is a link out of the sysroot");
-  }
-  VetNamed(root.Dir("proc"), {"cpuinfo", "meminfo", "hwloc-nofile-info"}, 0);
+HwlocGuard::HwlocGuard(const SysDir& root) : root_(root) {
+  VetNumbering(root, "cpu");
+  VetNumbering(root, "node");
+  active_guard = this;
+}
 
-  const SysDir cpus = root.Dir("sys/devices/system/cpu");
-  for (const unsigned number : VetNumbering(cpus, "cpu")) {
-    const std::string name = "cpu" + std::to_string(number);
-    const SysDir cpu = cpus.Dir(name);
-    if (!cpu && cpus.LeadsOutside(name)) RefuseEntry(cpus, name, "is a link out of the sysroot");
-    VetNamed(cpu, {"online", "topology", "cache"}, 2);
-  }
+HwlocGuard::~HwlocGuard() { active_guard = nullptr; }
 
-  const SysDir nodes = root.Dir("sys/devices/system/node");
-  VetNumbering(nodes, "node");
-  VetTree(nodes, 3);
-  for (const char* path : {"sys/kernel/mm/hugepages", "proc/driver/nvidia/gpus"}) {
-    VetTree(root.Dir(path), 1);
+const SysDir& HwlocGuard::FolderOf(std::string_view path) {
+  size_t depth = 0;
+  for (size_t slash = path.find('/'); slash != std::string_view::npos; slash = path.find('/')) {
+    const std::string name(path.substr(0, slash));
+    path.remove_prefix(slash + 1);
+    if (name.empty()) continue;
+    if (depth == folders_.size() || folders_[depth].first != name) {
+      folders_.resize(depth);
+      folders_.emplace_back(name, (depth == 0 ? root_ : folders_.back().second).Dir(name));
+    }
+    ++depth;
   }
-  for (const char* path : {"sys/devices/virtual/dmi/id", "sys/class/dmi/id"}) {
-    VetTree(root.Dir(path), 0);
-  }
+  return depth == 0 ? root_ : folders_[depth - 1].second;
+}
+
+int HwlocGuard::Open(std::string_view path, int flags) {
+  const std::string name(path.substr(path.rfind('/') + 1));
+  FileDescriptor file = FolderOf(path).Open(name.empty() ? "." : name, flags);
+  struct stat status = {};
+  const bool special = file && (fstat(file.get(), &status) != 0 ||
+                                (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode)));
+  if (file && !special) return file.Release();
+  if (special) errno = ENXIO;
+  if (!refusal_ && (errno == ENXIO || errno == EXDEV))
+    refusal_ = "/" + Printable(path) +
+               (errno == ENXIO ? " is not a regular file" : " is a link out of the sysroot");
+  return -1;
+}
+
+void HwlocGuard::RequireNoRefusal() const {
+  if (refusal_) throw std::runtime_error(*refusal_);
+  if (folders_.empty())
+    throw std::runtime_error("this build of hwloc cannot be kept inside a sysroot");
 }
 
 }  // namespace lsxpu
+
+// hwloc has no hook for its files, so this stands in front of glibc's.
+// NOLINTNEXTLINE(readability-identifier-naming,
+// readability-inconsistent-declaration-parameter-name)
+extern "C" int openat(int folder, const char* path, int flags, ...) {
+  if (lsxpu::HwlocGuard* const guard = std::exchange(lsxpu::active_guard, nullptr)) {
+    const int file = guard->Open(path, flags);
+    lsxpu::active_guard = guard;
+    return file;
+  }
+  va_list more;
+  va_start(more, flags);
+  const bool creates = (flags & O_CREAT) != 0 || (flags & O_TMPFILE) == O_TMPFILE;
+  const mode_t mode = creates ? va_arg(more, mode_t) : 0;
+  va_end(more);
+  static const auto kNext =
+      reinterpret_cast<int (*)(int, const char*, int, ...)>(dlsym(RTLD_NEXT, "openat"));
+  return kNext(folder, path, flags, mode);
+}

@@ -1,11 +1,38 @@
 #pragma once
 
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
 #include "probe/base/sys_dir.h"
 
 namespace lsxpu {
 
 // hwloc opens files itself. It waits for ever on a FIFO, follows links out of a sysroot, and makes
-// room for any node number. Throws, naming the file, if what hwloc would read holds such a thing.
-void RequireSafeForHwloc(const SysDir& root);
+// room for any node number. While a guard lives, hwloc's files are opened through SysDir.
+class HwlocGuard {
+ public:
+  // Throws, naming the file, for numbers that hwloc must not meet.
+  explicit HwlocGuard(const SysDir& root);
+  HwlocGuard(const HwlocGuard&) = delete;
+  HwlocGuard& operator=(const HwlocGuard&) = delete;
+  ~HwlocGuard();
+
+  // As openat below the root.
+  int Open(std::string_view path, int flags);
+  // hwloc passes over a file that it cannot open, so this throws, naming the first that was
+  // refused.
+  void RequireNoRefusal() const;
+
+ private:
+  const SysDir& FolderOf(std::string_view path);
+
+  const SysDir& root_;
+  // The folders on the way to the last file, since the next is mostly near it.
+  std::vector<std::pair<std::string, SysDir>> folders_;
+  std::optional<std::string> refusal_;
+};
 
 }  // namespace lsxpu

@@ -1,13 +1,9 @@
-// Writes the field catalogue as C++ from the options in the .proto files, so that code names fields
-// by constants and reads them without reflection. An incomplete declaration fails the build.
-// usage: generator HEADER SOURCE
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <fstream>
-#include <iostream>
 #include <stdexcept>
 
+#include "generator/generator.h"
 #include "lsxpu/v1/inventory.pb.h"
 #include "lsxpu/v1/reports.pb.h"
 #include "model/strings.h"
@@ -226,7 +222,9 @@ void RequireRedaction(const pb::Descriptor& message) {
   }
 }
 
-void Generate(const char* header_path, const char* source_path) {
+}  // namespace
+
+CatalogueCode GenerateCatalogue() {
   RequireRedaction(*v1::Host::descriptor());
   Generator generator;
   for (const pb::Descriptor* message :
@@ -239,20 +237,7 @@ void Generate(const char* header_path, const char* source_path) {
     generator.AddEnum(*type);
   generator.AddFields(*v1::Device::descriptor(), "field");
   generator.AddFields(*v1::Host::descriptor(), "host_field");
-  Require((std::ofstream(header_path) << generator.Header() << std::flush) &&
-              (std::ofstream(source_path) << generator.Source() << std::flush),
-          "the generator", "to write its two files");
+  return {generator.Header(), generator.Source()};
 }
 
-}  // namespace
 }  // namespace lsxpu
-
-int main(int argc, char** argv) {
-  try {
-    lsxpu::Require(argc == 3, "the generator", "the paths of a header and a source");
-    lsxpu::Generate(argv[1], argv[2]);
-  } catch (const std::exception& error) {
-    std::cerr << "error: " << error.what() << '\n';
-    return 1;
-  }
-}
