@@ -54,16 +54,23 @@ void CommandLine::Parse(std::vector<std::string> words) {
   CLI::App app;
   app.set_help_flag();
   app.allow_extras();
-  std::vector<const CLI::Option*> registered;
-  for (const Flag& flag : Flags()) registered.push_back(Register(app, flag, options_));
+  std::vector<std::pair<const Flag*, const CLI::Option*>> registered;
+  for (const Flag& flag : Flags()) {
+    // CLI11 compares each new flag with all others, which for all of ours is half of the start-up.
+    const auto may_be_it = [&](const std::string& word) {
+      return word.starts_with(flag.short_name.empty() ? flag.name : "-");
+    };
+    if (std::ranges::any_of(words, may_be_it))
+      registered.emplace_back(&flag, Register(app, flag, options_));
+  }
   std::ranges::reverse(words);
   try {
     app.parse(words);
   } catch (const CLI::ParseError& error) {
     parse_error_ = error.what();
   }
-  for (size_t i = 0; i < registered.size(); ++i) {
-    if (registered[i]->count() > 0) flags_.emplace_back(Flags()[i].name);
+  for (const auto& [flag, option] : registered) {
+    if (option->count() > 0) flags_.emplace_back(flag->name);
   }
   for (const std::string& word : app.remaining()) {
     word.size() > 1 && word.starts_with('-') ? flags_.push_back(word.substr(0, word.find('=')))

@@ -121,7 +121,7 @@ void Source::Announce(const v1::Host& host, Kinds kinds) {
 
 void Source::ForEachHost(Needs needs, const std::function<void(v1::Host&)>& visit) {
   const auto deliver = [&](v1::Host& host) {
-    if (!as_saved_) DeriveFields(needs, host);
+    if (!as_saved_) DeriveFields(derived_.value_or(needs), host);
     Announce(host, needs.kinds);
     visit(host);
   };

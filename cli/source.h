@@ -36,6 +36,9 @@ class Source {
   // For a command that only converts snapshots: they get no derived field.
   void KeepAsSaved() { as_saved_ = !options_.from.empty(); }
 
+  // For a command that needs most derived fields only of the hosts that it prints.
+  void DeriveOnly(Needs needs) { derived_ = needs; }
+
  private:
   v1::Host Probe(Needs needs) const;
   v1::Host ReadAttributes(const std::string& path) const;
@@ -47,6 +50,7 @@ class Source {
   bool fleet_ = false;
   bool quiet_ = false;
   bool as_saved_ = false;
+  std::optional<Needs> derived_;
   google::protobuf::RepeatedPtrField<v1::Problem> problems_;
 };
 

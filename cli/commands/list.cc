@@ -1,4 +1,5 @@
 // list, props and filter: one walk, with different rules for what is shown and what counts as no.
+#include "analysis/derived.h"
 #include "commands/commands.h"
 #include "device_writer.h"
 #include "query/judge.h"
@@ -65,22 +66,24 @@ Truth RunListing(Listing listing, const Options& options, Console& console) {
   const bool needs_one = filtering || listing == Listing::kProps;
   bool any = false;
   Search search;
-  source.ForEachHost(
-      selection.needs() | Needs{.topics = writer->topics()}, [&](const v1::Host& host) {
-        Selected selected = selection.Apply(host);
-        if (listing == Listing::kList && options.format.value_or(Format::kText) == Format::kText &&
-            !options.as)
-          ShowUnknownStates(selected);
-        for (const auto& [device, why] : selected.doubts)
-          console.Warn(source.Prefix(host) + device->name() + " is left out: " + why);
-        any = any || !selected.devices.empty();
-        // `props` shows what there is, and minds a doubt only where that is nothing.
-        search.Add(Judge(selected, {.at_least_one = needs_one,
-                                    .each_named = false,
-                                    .heed_doubts = filtering || (needs_one && !any)}),
-                   source.Prefix(host));
-        writer->Add(host, selected.devices);
-      });
+  const Needs needs = selection.needs() | Needs{.topics = writer->topics()};
+  source.DeriveOnly(selection.needs());
+  source.ForEachHost(needs, [&](v1::Host& host) {
+    Selected selected = selection.Apply(host);
+    if (listing == Listing::kList && options.format.value_or(Format::kText) == Format::kText &&
+        !options.as)
+      ShowUnknownStates(selected);
+    for (const auto& [device, why] : selected.doubts)
+      console.Warn(source.Prefix(host) + device->name() + " is left out: " + why);
+    any = any || !selected.devices.empty();
+    // `props` shows what there is, and minds a doubt only where that is nothing.
+    search.Add(Judge(selected, {.at_least_one = needs_one,
+                                .each_named = false,
+                                .heed_doubts = filtering || (needs_one && !any)}),
+               source.Prefix(host));
+    if (!selected.devices.empty()) DeriveFields(needs, host);
+    writer->Add(host, selected.devices);
+  });
   writer->Finish();
   const Judgement& found = search.result();
   if (!any && found.truth != Truth::kUnknown &&

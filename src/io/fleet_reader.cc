@@ -1,7 +1,5 @@
 #include "io/fleet_reader.h"
 
-#include <google/protobuf/arena.h>
-
 #include <algorithm>
 #include <deque>
 #include <filesystem>
@@ -44,21 +42,19 @@ struct RawBatch {
 };
 
 struct ParsedBatch {
-  std::unique_ptr<google::protobuf::Arena> arena;
-  v1::Snapshot* snapshot = nullptr;
+  v1::Snapshot snapshot;
   std::vector<HostPlace> places;
   std::optional<std::string> warning;
 };
 
-ParsedBatch ParseBatch(const RawBatch& raw) {
-  google::protobuf::ArenaOptions options;
-  options.max_block_size = size_t{64} << 10U;
-  ParsedBatch batch = {.arena = std::make_unique<google::protobuf::Arena>(options)};
-  batch.snapshot = v1::Snapshot::default_instance().New(batch.arena.get());
+// `spent` is the snapshot of an earlier batch. Filling its memory again saves most of the time.
+ParsedBatch ParseBatch(const RawBatch& raw, v1::Snapshot spent) {
+  ParsedBatch batch = {std::move(spent)};
+  batch.snapshot.Clear();
   for (const auto& [file, host] : raw.hosts) {
-    const auto newer = ParseHosts(host, file->format, file->name, *batch.snapshot);
+    const auto newer = ParseHosts(host, file->format, file->name, batch.snapshot);
     if (newer && !batch.warning) batch.warning = NewerWarning(file->name, *newer);
-    batch.places.resize(static_cast<size_t>(batch.snapshot->hosts_size()), {file, host.position});
+    batch.places.resize(static_cast<size_t>(batch.snapshot.hosts_size()), {file, host.position});
   }
   return batch;
 }
@@ -129,8 +125,11 @@ class FleetReader {
   }
 
   void Submit(std::launch policy) {
-    pending_.push_back(
-        std::async(policy, [raw = std::exchange(raw_, {})] { return ParseBatch(raw); }));
+    // Shared, since std::async copies the task anew where no thread can be started.
+    const auto work = std::make_shared<std::pair<RawBatch, v1::Snapshot>>(
+        std::exchange(raw_, {}), std::exchange(spent_, {}));
+    const auto parse = [work] { return ParseBatch(work->first, std::move(work->second)); };
+    pending_.push_back(std::async(policy, parse));
     while (pending_.size() > threads_) Deliver();
   }
 
@@ -140,11 +139,11 @@ class FleetReader {
   }
 
   void Deliver() {
-    const ParsedBatch batch = pending_.front().get();
+    ParsedBatch batch = pending_.front().get();
     pending_.pop_front();
     if (batch.warning && !std::exchange(warned_, true)) options_.warn(*batch.warning);
     for (size_t i = 0; i < batch.places.size(); ++i) {
-      v1::Host& host = *batch.snapshot->mutable_hosts(static_cast<int>(i));
+      v1::Host& host = *batch.snapshot.mutable_hosts(static_cast<int>(i));
       const auto [first, fresh] = places_.try_emplace(host.name(), batch.places[i]);
       if (!fresh) {
         throw Error("the host " + Quoted(host.name()) + " is named twice: in " +
@@ -153,6 +152,7 @@ class FleetReader {
       }
       visit_(host);
     }
+    spent_ = std::move(batch.snapshot);
   }
 
   const FleetOptions& options_;
@@ -160,6 +160,7 @@ class FleetReader {
   const size_t threads_ = std::clamp(std::thread::hardware_concurrency(), 1U, kMostThreads);
   std::deque<SourceFile> files_;
   RawBatch raw_;
+  v1::Snapshot spent_;
   std::unordered_map<std::string, HostPlace> places_;
   bool warned_ = false;
   // Last, so that its threads have ended before the files that they name go.

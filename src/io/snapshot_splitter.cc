@@ -98,17 +98,26 @@ class TextScanner {
     bool done = false;
   };
 
-  // Returns how many of the bytes belong to the value.
-  size_t Scan(std::string_view bytes, State& state) {
+  // Most bytes of a fleet pass only here, where a quote costs no branch.
+  static size_t SkipPlainJson(std::string_view bytes, State& state) {
     static constexpr auto kMatters = [] {
       std::array<bool, 256> matters{};
-      for (const unsigned char c : std::string_view("\n\"'\\{}[]<>,#")) matters.at(c) = true;
+      for (const unsigned char c : std::string_view("\n\\{}[]")) matters.at(c) = true;
       return matters;
     }();
+    size_t quotes = state.quote != 0 ? 1 : 0;
+    size_t at = 0;
+    for (; at < bytes.size() && !kMatters[static_cast<unsigned char>(bytes[at])]; ++at)
+      quotes += bytes[at] == '"' ? 1 : 0;
+    state.quote = quotes % 2 != 0 ? '"' : '\0';
+    return at;
+  }
+
+  // Returns how many of the bytes belong to the value.
+  size_t Scan(std::string_view bytes, State& state) {
     for (size_t at = 0; at < bytes.size(); ++at) {
-      if (!state.escaped) {
-        while (at + 1 < bytes.size() && !kMatters[static_cast<unsigned char>(bytes[at])]) ++at;
-      }
+      if (!state.text_format && state.depth > 0 && !state.escaped)
+        at += SkipPlainJson(bytes.substr(at, bytes.size() - at - 1), state);
       const char c = bytes[at];
       if (c == '\n') {
         if (state.quote != 0) throw Fail("the line ends inside a string", kCutHint);

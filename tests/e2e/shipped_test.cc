@@ -82,6 +82,12 @@ TEST_F(Shipped, TheExamplesInTheDocsWork) {
   for (const std::string_view line : Split(examples, '\n')) ExpectToWork(std::string(line));
 }
 
+TEST_F(Shipped, TheReadmesFirstScreenIsWhatItsCommandPrints) {
+  EXPECT_EQ(
+      Out(R"sh(cd $SOURCE; eval "$(sed -n 's/^\$ scripts.run/command lsxpu/p' README.md)")sh"),
+      Out("sed -n '/^\\$ scripts.run/,/^```/p' $SOURCE/README.md | sed '1d;$d'"));
+}
+
 TEST_F(Shipped, DoctorsPageNamesEveryHealthCheck) {
   for (const HealthCheck& check : AllHealthChecks())
     EXPECT_THAT(Run("grep '^| `" + std::string(check.id) + "`' $SOURCE/docs/doctor.md"), Exits(0))

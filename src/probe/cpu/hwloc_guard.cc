@@ -4,6 +4,8 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <algorithm>
+#include <array>
 #include <cstdarg>
 #include <stdexcept>
 
@@ -15,6 +17,14 @@ namespace lsxpu {
 namespace {
 
 thread_local HwlocGuard* active_guard = nullptr;
+
+// hwloc takes these for missing without harm, and they are a third of what it opens.
+bool IsOfNoUse(std::string_view path) {
+  constexpr auto kEnds = std::to_array<std::string_view>({"/coherency_line_size", "/number_of_sets",
+                                                          "/physical_line_partition", "/id",
+                                                          "/hugepages", "/initiators"});
+  return std::ranges::any_of(kEnds, [&](std::string_view end) { return path.ends_with(end); });
+}
 
 // hwloc sizes its bitmaps by these.
 void VetNumbering(const SysDir& root, const std::string& kind) {
@@ -38,8 +48,10 @@ void VetNumbering(const SysDir& root, const std::string& kind) {
 }  // namespace
 
 HwlocGuard::HwlocGuard(const SysDir& root) : root_(root) {
-  VetNumbering(root, "cpu");
-  VetNumbering(root, "node");
+  if (!root.live()) {
+    VetNumbering(root, "cpu");
+    VetNumbering(root, "node");
+  }
   active_guard = this;
 }
 
@@ -61,6 +73,9 @@ const SysDir& HwlocGuard::FolderOf(std::string_view path) {
 }
 
 int HwlocGuard::Open(std::string_view path, int flags) {
+  errno = ENOENT;
+  if (IsOfNoUse(path)) return -1;
+  if (root_.live()) return root_.Open(std::string(path), flags).Release();
   const std::string name(path.substr(path.rfind('/') + 1));
   FileDescriptor file = FolderOf(path).Open(name.empty() ? "." : name, flags);
   struct stat status = {};
@@ -76,7 +91,7 @@ int HwlocGuard::Open(std::string_view path, int flags) {
 
 void HwlocGuard::RequireNoRefusal() const {
   if (refusal_) throw std::runtime_error(*refusal_);
-  if (folders_.empty())
+  if (!root_.live() && folders_.empty())
     throw std::runtime_error("this build of hwloc cannot be kept inside a sysroot");
 }
 
