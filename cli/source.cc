@@ -143,9 +143,10 @@ void Source::ForEachHost(Needs needs, const std::function<void(v1::Host&)>& visi
     const auto warn = [&](const std::string& message) { console_.Warn(message); };
     ReadFleet({options_.from, InputFormatOf(options_), STDIN_FILENO, warn}, [&](v1::Host& host) {
       console_.ShowProgress(++read, "host");
-      if (filter.Takes(host)) {
+      if (!filter.IsListed(host)) return;
+      if (!filter.IsRuledOut(host)) {
         take(host);
-      } else if (read == 1) {
+      } else if (!first.has_name()) {
         // If the conditions rule every host out, this one shows that they select nothing.
         first = host;
       }

@@ -1,6 +1,7 @@
 #include "analysis/drift/fleet_diff.h"
 #include "commands/commands.h"
 #include "io/text/drift.h"
+#include "query/host_filter.h"
 #include "source.h"
 
 namespace lsxpu {
@@ -13,8 +14,7 @@ Truth RunDiff(const Options& options, Console& console) {
     new_options.from = {options.arguments.back()};
   }
   const Options old_options = {.from = {options.arguments.front()},
-                               .input_format = options.input_format,
-                               .hosts = options.hosts};
+                               .input_format = options.input_format};
   Source old_source(old_options, console);
   old_source.KeepQuiet();
   Source new_source(new_options, console);
@@ -22,7 +22,14 @@ Truth RunDiff(const Options& options, Console& console) {
   const TextStyle style = Console::Style(options);
   ReportWriter writer = console.WriterFor(v1::DiffReport(), options);
   FleetDiff fleets((Ignored(options.ignore)));
-  old_source.ForEachHost(DriftNeeds(), [&](const v1::Host& host) { fleets.AddOld(host); });
+  // A golden node stands for any host, whatever --host says.
+  HostFilter listed(options.hosts, {});
+  old_source.ForEachHost(DriftNeeds(), [&](const v1::Host& host) {
+    if (!old_source.fleet() || listed.IsListed(host)) fleets.AddOld(host);
+  });
+  if (old_source.fleet()) {
+    for (const v1::Host& missing : listed.StandInsForMissing()) fleets.AddOld(missing);
+  }
   new_source.ForEachHost(DriftNeeds(), [&](const v1::Host& host) { fleets.AddNew(host); });
 
   const bool for_people = format == Format::kText || format == Format::kMarkdown;

@@ -16,6 +16,7 @@ Judgement ExportChosenGpus(const Export& target, const Options& options, Console
                           .all = options.all,
                           .hands_out = target.hands_out,
                           .spares_broken = target.of_whole_node});
+  if (target.of_whole_node && options.count) console.Warn("-n leaves out GPUs that the node has");
   Source source(options, console);
   Search search;
   source.ForEachHost(choice.needs() | target.needs, [&](const v1::Host& host) {
@@ -36,6 +37,8 @@ Judgement ExportReport(const Export& target, const Options& options, Console& co
                        Exporter& exporter) {
   if (options.count)
     throw Error(options.arguments.front() + " describes devices, and -n chooses them");
+  if (target.of_whole_node && (options.arguments.size() > 1 || !options.where.empty()))
+    throw Error(options.arguments.front() + " describes a whole node, so it takes no selection");
   const Selection selection({options.arguments.begin() + 1, options.arguments.end()}, options.where,
                             Selection::Reach::kPortsToo);
   Source source(options, console);

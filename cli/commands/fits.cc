@@ -18,7 +18,8 @@ std::vector<CodeSet> ReadCodeSets(const std::vector<std::string>& paths, Console
   std::vector<std::string> without;
   size_t files = 0;
   for (const std::string& path : paths) {
-    CodeSet set = FindGpuCode(path, [&] { console.ShowProgress(++files, "file"); });
+    CodeSet set = FindGpuCode(path, {[&] { console.ShowProgress(++files, "file"); },
+                                     [&](const std::string& warning) { console.Warn(warning); }});
     set.files.empty() ? without.push_back(path) : sets.push_back(std::move(set));
   }
   if (sets.empty()) {
@@ -44,6 +45,8 @@ Truth RunFits(const Options& options, Console& console) {
   source.ForEachHost(selection.needs() | Needs{.topics = Fits::kTopics}, [&](const v1::Host& host) {
     writer.Add(host, fits.OnHost(host, selection.Apply(host)));
   });
+  for (const std::string& path : fits.passed_over())
+    console.Warn("passed over " + path + ": it has only the other vendor's code");
   return writer.Finish();
 }
 

@@ -36,11 +36,13 @@ Truth RunSnapshot(const Options& options, Console& console) {
 
   bool probe_failed = false;
   bool missing = false;
+  bool any = false;
   source.ForEachHost(kEverything, [&](v1::Host& host) {
     if (IsMissing(host)) {
       missing = true;
       return;
     }
+    any = true;
     probe_failed = probe_failed || FindFailedProbe(host, kAllKinds) != nullptr;
     host.clear_processes();
     if (options.redact) Redact(host);
@@ -53,6 +55,8 @@ Truth RunSnapshot(const Options& options, Console& console) {
       writer.Add(host);
     }
   });
+  // A snapshot without a host could not be read, and must replace no good one.
+  if (!any) return Truth::kUnknown;
   if (!host_by_host) writer.Finish(v1::Snapshot());
   if (file) file->Commit();
   // Converting a snapshot probes nothing.

@@ -25,14 +25,14 @@ groups:
       # A card that has left PCI has no series that could alert.
       - alert: LsxpuDeviceGone
         expr: >
-          count by (hostname, kind) (lsxpu_device_info offset 1h) >
+          max_over_time(count by (hostname, kind) (lsxpu_device_info)[7d:5m]) >
           (count by (hostname, kind) (lsxpu_device_info)
-          or 0 * count by (hostname, kind) (lsxpu_device_info offset 1h))
+          or 0 * max_over_time(count by (hostname, kind) (lsxpu_device_info)[7d:5m]))
           and on (hostname) lsxpu_probe_success
         for: 5m
         labels: { severity: critical }
         annotations:
-          summary: "{{ $labels.hostname }} has fewer {{ $labels.kind }} devices than an hour ago"
+          summary: "{{ $labels.hostname }} has fewer {{ $labels.kind }} devices than it had this week"
 
       - alert: LsxpuMetricsStale
         expr: time() - node_textfile_mtime_seconds{file=~".*lsxpu.prom"} > 300

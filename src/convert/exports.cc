@@ -87,6 +87,7 @@ const std::vector<Export>& Exports() {
        .make = Make<NodeLabels>,
        .needs = kRegularly,
        .takes_fleet = true,
+       .of_whole_node = true,
        .reports = true},
   };
   return kExports;

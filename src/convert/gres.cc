@@ -85,7 +85,10 @@ void GresConf::Add(const v1::Host& host, const Devices& gpus) {
   for (const auto& [name, count] : counts)
     node.counts += fmt::format("{}{}:{}", node.counts.empty() ? "" : ",", name, count);
   // Slurm names a node by the short form of its host name.
-  hosts_[node].push_back(SlurmWord(Split(host.name(), '.').front()));
+  const std::string name = SlurmWord(Split(host.name(), '.').front());
+  if (!names_.insert(name).second)
+    throw Error("two hosts would both be the node " + name, "export each with --host");
+  hosts_[node].push_back(name);
 }
 
 std::string GresConf::Text() const {

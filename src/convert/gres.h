@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -28,6 +29,7 @@ class GresConf : public Exporter {
 
   bool numa_as_socket_;
   std::map<Node, List> hosts_;
+  std::set<std::string> names_;
 };
 
 }  // namespace lsxpu

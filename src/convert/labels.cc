@@ -45,13 +45,17 @@ void AddGroup(const std::string& group, const v1::Host& host, Kinds kinds, Devic
   const auto is_open = [](const v1::Device* device) {
     return IsUsable(*device) == Truth::kUnknown;
   };
-  if (FindBlindSpot(host, kinds) != nullptr || std::ranges::any_of(devices, is_open)) return;
+
   const auto sick = [](const v1::Device* device) {
     return device->has_healthy() && !device->healthy();
   };
   const bool any_sick = std::ranges::any_of(devices, sick);
-  std::erase_if(devices,
-                [](const v1::Device* device) { return device->state() != v1::STATE_USABLE; });
+  if (any_sick) labels[group + ".healthy"] = "false";
+  if (FindBlindSpot(host, kinds) != nullptr || std::ranges::any_of(devices, is_open)) return;
+  // A label tells of the node, whatever mask this process has.
+  std::erase_if(devices, [](const v1::Device* device) {
+    return device->state() != v1::STATE_USABLE && device->state() != v1::STATE_HIDDEN;
+  });
   labels[group + ".count"] = std::to_string(devices.size());
   for (const Field* field :
        {&field::kVendor, &field::kModel, &field::kArchitecture, &field::kMemorySize,

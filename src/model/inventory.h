@@ -80,8 +80,11 @@ inline bool IsFailure(v1::Outcome outcome) {
          outcome != v1::OUTCOME_UNAVAILABLE && outcome != v1::OUTCOME_ERROR;
 }
 Kinds KindsOf(const v1::ProbeReport& probe);
-// It stands for a host that was named, and of which there is no snapshot.
-inline bool IsMissing(const v1::Host& host) { return host.devices().empty(); }
+// The one probe of what stands for a host that was named, and of which there is no snapshot.
+inline constexpr const char* kMissingHostProbe = "snapshot";
+inline bool IsMissing(const v1::Host& host) {
+  return !host.probes().empty() && host.probes(0).probe() == kMissingHostProbe;
+}
 // False where the host was saved by a release that did not know the kind.
 bool WasLookedFor(const v1::Host& host, v1::Kind kind);
 // The probes for these kinds that did not end well.

@@ -37,15 +37,19 @@ HostFilter::HostFilter(const std::vector<std::string>& host_lists,
   }
 }
 
-bool HostFilter::Takes(const v1::Host& host) {
+bool HostFilter::IsListed(const v1::Host& host) {
   bool listed = named_.empty();
   for (const std::string_view name :
        {std::string_view(host.name()), Split(host.name(), '.').front()}) {
     if (const auto found = named_.find(name); found != named_.end()) listed = found->second = true;
   }
-  return listed && std::ranges::none_of(conditions_, [&](const Expression& condition) {
-           return EvaluateOnName(condition, host.name()) == Truth::kFalse;
-         });
+  return listed;
+}
+
+bool HostFilter::IsRuledOut(const v1::Host& host) const {
+  return std::ranges::any_of(conditions_, [&](const Expression& condition) {
+    return EvaluateOnName(condition, host.name()) == Truth::kFalse;
+  });
 }
 
 std::vector<v1::Host> HostFilter::StandInsForMissing() const {
@@ -55,9 +59,9 @@ std::vector<v1::Host> HostFilter::StandInsForMissing() const {
     v1::Host& host = hosts.emplace_back();
     host.set_name(name);
     v1::ProbeReport& probe = *host.add_probes();
-    probe.set_probe("snapshot");
+    probe.set_probe(kMissingHostProbe);
     probe.set_outcome(v1::OUTCOME_FAILED);
-    probe.set_message("the input has none of this host");
+    probe.set_message("the input has none of " + name);
     probe.set_lists_devices(true);
     for (const Vendor& vendor : Vendors()) probe.add_speaks_of(vendor.kind);
   }

@@ -16,9 +16,10 @@ class HostFilter {
   HostFilter(const std::vector<std::string>& host_lists,
              const std::vector<std::string>& conditions);
 
-  // A list may give the short form of the name. A condition rules a host out if its name alone
-  // makes that false.
-  bool Takes(const v1::Host& host);
+  // By the short form of its name too.
+  bool IsListed(const v1::Host& host);
+  // Whether its name alone makes a condition false.
+  bool IsRuledOut(const v1::Host& host) const;
   // For each that was named and not met, a host whose probe failed: so no answer about it is a
   // pass.
   std::vector<v1::Host> StandInsForMissing() const;

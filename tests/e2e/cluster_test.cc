@@ -74,6 +74,24 @@ TEST_F(Cluster, AHostThatIsNamedAndMissingLeavesEveryAnswerOpen) {
     EXPECT_THAT(OfFleet("doctor --host '" + list + "'"), Refuses(says));
 }
 
+TEST_F(Cluster, NoHostAnswersForOneThatWasAskedAbout) {
+  AddHosts("n1 n2 n3");
+  EXPECT_THAT(OfFleet("doctor --host n2 --where 'host != n2'"), Exits(1));
+  EXPECT_THAT(OfFleet("get gpu.host --host n2 --where 'host == n1'"), Refuses("", 1));
+  EXPECT_THAT(Run("command lsxpu diff fleet/n1.json fleet --host n2 --ignore host.name"), Exits(0));
+  EXPECT_THAT(Run("command lsxpu diff fleet fleet --host n2,n9"), Exits(3));
+  EXPECT_THAT(OfFleet("doctor --host n9"), AllOf(Exits(3, "none of n9"), Not(Exits(3, "dmesg"))));
+  EXPECT_THAT(OfFleet("snapshot --host n9 -o fleet/n1.json"), Exits(3));
+  EXPECT_THAT(OfFleet("outliers"), Exits(0, "3 alike"));
+}
+
+TEST_F(Cluster, LabelsTellOfTheWholeNode) {
+  EXPECT_THAT(Run("lsxpu export labels --where healthy"), Refuses("no selection"));
+  EXPECT_THAT(Run("CUDA_VISIBLE_DEVICES=0 lsxpu export labels"), Exits(0, "gpu.count=8"));
+  Driver("2.ecc_uncorrected = 9\ncuInit = crash");
+  EXPECT_THAT(Run("lsxpu export labels").out, HasSubstr("gpu.healthy=false"));
+}
+
 TEST_F(Cluster, LikeHostsFoldIntoAList) {
   AddHosts("n{01..11}", "cuInit = 802");
   AddHosts("n12");
@@ -146,6 +164,9 @@ TEST_F(Cluster, EveryLabelIsOneThatKubernetesAccepts) {
 }
 
 TEST_F(Cluster, GresFoldsLikeNodesAndGivesTheLineForSlurmConf) {
+  AddHosts("n1.a n1.b");
+  EXPECT_THAT(OfFleet("export gres"), Refuses("both be the node n1"));
+  Out("rm fleet/*");
   AddHosts("n{1..3}");
   EXPECT_EQ(OfFleet("export gres").out,
             R"(# slurm.conf: NodeName=n[1-3] Gres=gpu:nvidia_h100_80gb_hbm3:8
@@ -160,6 +181,10 @@ TEST_F(Cluster, ACaptureReplaysAndNamesNothing) {
   AddCgroup("/user.slice/secretuser.scope");
   Put("sys/fs/cgroup/user.slice/secretuser.scope/cpu.max", "200000 100000");
   Put("proc/sys/kernel/hostname", "secrethost");
+  Out("echo '31 25 0:27 /lxc/secretbox /home/secretname/cgroup rw - cgroup cgroup "
+      "rw,pids,release_agent=/secretagent' >>root/proc/self/mountinfo");
+  Put("proc/driver/nvidia/gpus/0000:18:00.0/information",
+      "GPU UUID: \t " + Get("cuda:0.uuid") + "\nGPU PDI: secret");
   EXPECT_THAT(Run("lsxpu capture copy"), Exits(0));
   const std::string hardware =
       " props cpu rocm --json | jq '.devices[] | del(.host, .tf_name, .uuid, .serial) | "
@@ -169,6 +194,9 @@ TEST_F(Cluster, ACaptureReplaysAndNamesNothing) {
       "'secret|5ec2e7|" + std::to_string(0x5ec2e75ec2e7) + "|" + Get("cuda:0.uuid") + "'";
   EXPECT_EQ(Run("grep -rilE " + secrets + " copy; find copy | grep -iE " + secrets).out, "");
   EXPECT_EQ(Out("command lsxpu get 'count(cuda)' --from copy/snapshot.json"), "8");
+  for (const std::string gpu : {"rocm", "18:00.0"})
+    EXPECT_EQ(Out("command lsxpu list " + gpu + " --columns uuid --sysroot copy"),
+              Out("command lsxpu list " + gpu + " --columns uuid --from copy/snapshot.json"));
   EXPECT_THAT(Run("lsxpu capture copy"), Refuses("not empty"));
 }
 

@@ -139,6 +139,8 @@ TEST_F(FitsCommand, AFolderIsAsGoodAsItsWorstFile) {
       "mkfifo pipe.so; ln -s /dev/zero zero; ln -s /sys sys");
   ExpectOfPath("env", "sm_80:0 sm_120:0 sm_75:1 gfx1030:0");
   EXPECT_EQ(On("sm_80", "env --json | jq -r .results[].path").out, "env/a/b/x.so.1");
+  EXPECT_THAT(On("gfx1030", "env").err,
+              AllOf(HasSubstr("passed over env/a/b/x.so.1"), HasSubstr("passed over env/gone.so")));
   ExpectOfPath("env/a/b", "gfx1030:1");
   Write("env/plugin.so", CudaLibrary(Cubin(90, kOneChip)));
   ExpectOfPath("env", "sm_90:0 sm_80:3 sm_75:1");
@@ -178,6 +180,9 @@ ok    4 other files on cuda:0-7 (sm_90)
   EXPECT_EQ(Statuses({"fits lib/a --on cuda:9", "fits lib/a --on rocm", "fits lib --format oneline",
                       "fits lib/a --format csv"}),
             "1 1 1 0");
+  Write("ptx.so", CudaLibrary(Ptx(80, 0, 80)));
+  EXPECT_THAT(Run("lsxpu fits ptx.so"), Exits(0));
+  EXPECT_THAT(Run("CUDA_DISABLE_PTX_JIT=1 lsxpu fits ptx.so"), Exits(1, "forbids JIT"));
   Driver("cuInit = crash\nnvmlInit_v2 = crash");
   EXPECT_THAT(Run("lsxpu fits lib/a"), Exits(3));
 }

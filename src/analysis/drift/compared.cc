@@ -57,7 +57,12 @@ std::optional<std::string> DescribeListChange(const Value& before, const Value& 
   const auto add = [&](const std::string& verb, List only, const List& others) {
     std::erase_if(only,
                   [&](const std::string& item) { return std::ranges::count(others, item) > 0; });
-    if (!only.empty()) parts.push_back(verb + Join(only, " "));
+    constexpr size_t kMostShown = 12;
+    const std::string more = only.size() > kMostShown
+                                 ? " and " + std::to_string(only.size() - kMostShown) + " more"
+                                 : "";
+    only.resize(std::min(only.size(), kMostShown));
+    if (!only.empty()) parts.push_back(verb + Join(only, " ") + more);
   };
   add("lacks ", *old_list, *new_list);
   add("adds ", *new_list, *old_list);

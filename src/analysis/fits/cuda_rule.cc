@@ -81,13 +81,14 @@ void ExplainCuda(const GpuCode& code, const CodeTarget& gpu, unsigned sm, const 
   for (const auto& [module, count] : code.cuda) {
     for (const CodeEntry& entry : module) {
       const unsigned needed = DriverFor(entry, code);
-      if (RunsOnChip(entry, sm) > Runs::kMaybe && needed > gpu.driver.value_or(0))
+      if (RunsOnChip(entry, sm) >= (gpu.jit ? Runs::kByJit : Runs::kNatively) &&
+          needed > gpu.driver.value_or(0))
         wanted = std::min(needed, wanted.value_or(needed));
     }
   }
   std::string& message = *fit.mutable_message();
   if (!wanted) {
-    message += "; it has " + has;
+    message += "; it has " + has + (gpu.jit ? "" : "; CUDA_DISABLE_PTX_JIT=1 forbids JIT");
     fit.set_remedy(BuildFor(sm));
   } else if (!gpu.driver) {
     message += "; it needs a driver for CUDA " + CudaVersionText(*wanted) +
@@ -95,9 +96,11 @@ void ExplainCuda(const GpuCode& code, const CodeTarget& gpu, unsigned sm, const 
   } else {
     message += fmt::format("; it has {}; that needs a driver for CUDA {}, and this one is for {}",
                            has, CudaVersionText(*wanted), CudaVersionText(*gpu.driver));
-    fit.set_remedy(fmt::format(
-        "update the driver, or install a build for sm_{} that was made with CUDA {} or earlier", sm,
-        CudaVersionText(*gpu.driver)));
+    // A driver knows the GPUs that it drives, and loads machine code of its whole major.
+    fit.set_remedy(
+        fmt::format("update the driver, or install a build with machine code for sm_{} that was "
+                    "made with CUDA {}.x",
+                    sm, *gpu.driver / 10));
   }
 }
 
@@ -109,6 +112,7 @@ v1::Fit FitCuda(const GpuCode& code, const CodeTarget& gpu) {
   const auto judge = [&](const Module& module) {
     Runs best = Runs::kNo;
     for (const CodeEntry& entry : module) {
+      if (entry.form == Form::kPtx && !gpu.jit) continue;
       if (!gpu.driver || *gpu.driver >= DriverFor(entry, code))
         best = std::max(best, sm ? RunsOnChip(entry, *sm) : Runs::kMaybe);
     }

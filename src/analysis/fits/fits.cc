@@ -18,10 +18,11 @@ CodeTarget TargetOf(const v1::Device& gpu, const v1::Host& host) {
     target.driver = static_cast<unsigned>(10 * (*driver)[0] + std::min<uint64_t>((*driver)[1], 9));
   for (const v1::Notice& notice : host.notices()) {
     if (notice.kind() != gpu.type()) continue;
-    // A notice starts with the variable and its value.
+    // Snapshots of release 1.0 have the value only at the start of the message.
     const std::string_view setting = Split(notice.message(), ' ').front();
     if (notice.id() == "gfx_override") target.gfx_override = Split(setting, '=').back();
-    target.xnack = target.xnack || notice.id() == "xnack";
+    if (notice.id() == "xnack") target.xnack = true;
+    if (notice.id() == "no_jit") target.jit = false;
   }
   return target;
 }
@@ -67,7 +68,8 @@ bool IsPlugIn(const GpuCode& code) {
   return any;
 }
 
-std::vector<v1::Fit> FitSet(const CodeSet& set, const CodeTarget& gpu) {
+std::vector<v1::Fit> FitSet(const CodeSet& set, const CodeTarget& gpu,
+                            std::set<std::string>& passed_over) {
   const auto concerns_gpu = [&](const CodeFile& file) {
     return file.damage || HasCodeFor(file, gpu.kind);
   };
@@ -75,7 +77,10 @@ std::vector<v1::Fit> FitSet(const CodeSet& set, const CodeTarget& gpu) {
   std::vector<v1::Fit> fits;
   std::vector<size_t> plug_ins;
   for (const CodeFile& file : set.files) {
-    if (any_concerns && !concerns_gpu(file)) continue;
+    if (any_concerns && !concerns_gpu(file)) {
+      passed_over.insert(file.path);
+      continue;
+    }
     v1::Fit& fit = fits.emplace_back(FitFile(file, gpu));
     fit.set_path(file.path);
     if (!gpu.architecture.empty()) fit.set_architecture(gpu.architecture);
@@ -96,7 +101,7 @@ const std::vector<v1::Fit>& Fits::OnTarget(const CodeTarget& gpu) {
   const auto [known, fresh] = known_.try_emplace(gpu);
   if (fresh) {
     for (const CodeSet& set : sets_)
-      std::ranges::move(FitSet(set, gpu), std::back_inserter(known->second));
+      std::ranges::move(FitSet(set, gpu, passed_over_), std::back_inserter(known->second));
   }
   return known->second;
 }

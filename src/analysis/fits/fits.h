@@ -1,6 +1,8 @@
 #pragma once
 
 #include <map>
+#include <set>
+#include <string>
 #include <vector>
 
 #include "analysis/fits/rule.h"
@@ -20,10 +22,14 @@ class Fits {
   // A row for each file and each group of like GPUs.
   std::vector<v1::Fit> OnHost(const v1::Host& host, const Selected& selected);
 
+  // Files of a folder that were not judged for some GPU.
+  const std::set<std::string>& passed_over() const { return passed_over_; }
+
  private:
   const std::vector<v1::Fit>& OnTarget(const CodeTarget& gpu);
 
   std::vector<CodeSet> sets_;
+  std::set<std::string> passed_over_;
   // A fleet has few kinds of GPU.
   std::map<CodeTarget, std::vector<v1::Fit>> known_;
 };

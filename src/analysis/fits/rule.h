@@ -23,6 +23,8 @@ struct CodeTarget {
   // AMD: the value of HSA_OVERRIDE_GFX_VERSION, and whether HSA_XNACK is 1.
   std::optional<std::string> gfx_override;
   bool xnack = false;
+  // NVIDIA: CUDA_DISABLE_PTX_JIT is not 1.
+  bool jit = true;
 };
 
 // How a module fares. A later one is better.

@@ -19,6 +19,9 @@ std::optional<v1::Finding> JudgeProbe(const v1::ProbeReport& probe, const v1::Ho
   if (probe.outcome() == v1::OUTCOME_OK || probe.outcome() == v1::OUTCOME_SKIPPED)
     return std::nullopt;
   const std::string message = probe.probe() + " probe: " + probe.message();
+  if (IsMissing(host))
+    return MakeFinding("probe_failed", v1::SEVERITY_UNKNOWN, message,
+                       "Collect its snapshot, or correct --host.");
   if (IsFailure(probe.outcome())) {
     return MakeFinding("probe_failed", v1::SEVERITY_UNKNOWN, message,
                        std::string(PrescriptionFor(v1::CAUSE_PROBE_FAILED, v1::KIND_OTHER).remedy));

@@ -14,6 +14,7 @@
 #include "model/error.h"
 #include "model/file_descriptor.h"
 #include "model/printable.h"
+#include "model/strings.h"
 
 namespace lsxpu {
 namespace {
@@ -35,7 +36,7 @@ bool IsKernelFolder(const std::string& path) {
 
 class FolderWalk {
  public:
-  explicit FolderWalk(const std::function<void()>& progress) : progress_(progress) {}
+  explicit FolderWalk(const WalkListener& listener) : listener_(listener) {}
 
   std::vector<CodeFile> Run(const std::string& top) {
     for (waiting_ = {top}; !waiting_.empty();) {
@@ -55,14 +56,15 @@ class FolderWalk {
   void Visit(const std::string& path) {
     struct stat status = {};
     if (stat(path.c_str(), &status) != 0) {
-      // A link that leads nowhere hides no code.
-      if (errno == ENOENT || errno == ELOOP || errno == ENOTDIR) return;
-      throw Error(ErrnoText());
+      if (errno != ENOENT && errno != ELOOP && errno != ENOTDIR) throw Error(ErrnoText());
+      if (Contains(Split(path, '/').back(), ".so"))
+        listener_.warn("passed over " + path + ": the link leads nowhere");
+      return;
     }
     if (!seen_.emplace(status.st_dev, status.st_ino).second) return;
     if (S_ISDIR(status.st_mode) && !IsKernelFolder(path)) Enter(path);
     if (!S_ISREG(status.st_mode)) return;
-    progress_();
+    listener_.progress();
     GpuCode code = ReadRegularFile(path, LooseCode::kSkip);
     if (!code.empty()) files_.push_back({Printable(path), std::move(code)});
   }
@@ -79,7 +81,7 @@ class FolderWalk {
     if (error) throw Error(error.message());
   }
 
-  const std::function<void()>& progress_;
+  const WalkListener& listener_;
   std::deque<std::string> waiting_;
   std::set<std::pair<dev_t, ino_t>> seen_;
   std::vector<CodeFile> files_;
@@ -87,11 +89,11 @@ class FolderWalk {
 
 }  // namespace
 
-CodeSet FindGpuCode(const std::string& path, const std::function<void()>& progress) {
+CodeSet FindGpuCode(const std::string& path, const WalkListener& listener) {
   try {
     struct stat status = {};
     if (stat(path.c_str(), &status) != 0) throw Error(ErrnoText());
-    if (S_ISDIR(status.st_mode)) return {.files = FolderWalk(progress).Run(path)};
+    if (S_ISDIR(status.st_mode)) return {.files = FolderWalk(listener).Run(path)};
     if (!S_ISREG(status.st_mode)) throw Error("it is neither a regular file nor a folder");
     GpuCode code = ReadRegularFile(path, LooseCode::kRead);
     if (code.empty()) return {};

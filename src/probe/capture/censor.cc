@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 
 #include "model/hash.h"
 
@@ -43,6 +44,26 @@ std::string ScrambleLongHex(std::string text) {
   return text;
 }
 
+// The option names a program, wherever that lies.
+std::string WithoutAgent(std::string_view options) {
+  std::vector<std::string> kept;
+  for (const std::string_view option : Split(options, ',')) {
+    if (!option.starts_with("release_agent=")) kept.emplace_back(option);
+  }
+  return Join(kept, ",");
+}
+
+// Only what lsxpu reads of a card in /proc/driver/nvidia, where a new line may be a new id.
+std::optional<std::string> KeepCardFact(std::string_view line) {
+  const std::string_view key = Split(line, ':').front();
+  if (const size_t uuid = line.find("GPU-");
+      key == "GPU UUID" && uuid != std::string_view::npos && !Contains(line, "?"))
+    return std::string(line.substr(0, uuid + 4)) + Scramble(Trim(line.substr(uuid + 4)), 16);
+  constexpr auto kKeys =
+      std::to_array<std::string_view>({"Model", "Video BIOS", "Device Minor", "GPU Excluded"});
+  return std::ranges::count(kKeys, key) > 0 ? std::optional<std::string>(line) : std::nullopt;
+}
+
 // An id that tells cards apart gets a stand-in, and any other goes.
 std::optional<std::string> HideIdentifier(std::string_view line) {
   const std::string lower = Lower(line);
@@ -53,10 +74,13 @@ std::optional<std::string> HideIdentifier(std::string_view line) {
                ? std::nullopt
                : std::optional("processor 0: " + std::string(line.substr(machine)));
   }
-  if (line.starts_with("GPU UUID")) return ScrambleLongHex(std::string(line));
+
   for (const std::string_view key : {"unique_id ", "hive_id "}) {
-    if (line.starts_with(key) && line.substr(key.size()) != "0")
-      return fmt::format("{}{}", key, StableHash(line));
+    if (!line.starts_with(key)) continue;
+    // As --redact changes the UUID that is made of it.
+    const uint64_t id = ParseInteger<uint64_t>(Trim(line.substr(key.size()))).value_or(0);
+    const auto stand_in = ParseInteger<uint64_t>(Scramble(fmt::format("{:016x}", id), 16), 16);
+    return fmt::format("{}{}", key, id == 0 ? 0 : stand_in.value_or(0));
   }
   return std::string(line);
 }
@@ -69,17 +93,23 @@ Censor::Censor(const SysDir& root) {
        {std::pair("proc/self/mountinfo", 4U), std::pair("proc/mounts", 1U)}) {
     const std::string text = root.Text(table, kLongestTable).ValueOr("");
     for (const std::string_view line : Split(text, '\n')) {
-      if (const auto words = Words(line); IsCgroupMount(line) && words.size() > column)
-        cgroup_mounts_.emplace_back(words[column]);
+      const auto words = Words(line);
+      if (!IsCgroupMount(line) || words.size() <= column) continue;
+      if (!words[column].starts_with("/sys/")) AddNames(words[column]);
+      if (column == 4) AddNames(words[3]);
+      cgroup_mounts_.emplace_back(words[column]);
     }
   }
   const std::string text =
       root.Text("proc/self/cgroup").ValueOr("") + "\n" + root.Text("proc/self/cpuset").ValueOr("");
-  for (const std::string_view line : Split(text, '\n')) {
-    for (const std::string_view name :
-         Split(line.substr(std::min(line.find('/'), line.size())), '/')) {
-      if (!name.empty() && name != "..") cgroup_names_.emplace(name);
-    }
+  for (const std::string_view line : Split(text, '\n'))
+    AddNames(line.substr(std::min(line.find('/'), line.size())));
+  host_name_ = root.Line("proc/sys/kernel/hostname").ValueOr("");
+}
+
+void Censor::AddNames(std::string_view path) {
+  for (const std::string_view name : Split(path, '/')) {
+    if (!name.empty() && name != "..") cgroup_names_.emplace(name);
   }
 }
 
@@ -102,6 +132,8 @@ std::string Censor::CgroupPath(std::string_view path) const {
 }
 
 std::string Censor::Path(const std::string& path) const {
+  const bool of_kernel = (path + "/").starts_with("/sys/") || (path + "/").starts_with("/proc/");
+  if (path.starts_with('/') && !of_kernel) return CgroupPath(path);
   for (const std::string& mount : cgroup_mounts_) {
     if (path.starts_with(mount + "/")) return mount + CgroupPath(path.substr(mount.size()));
   }
@@ -112,6 +144,9 @@ std::string Censor::Contents(const std::string& path, const std::string& text) c
   const std::string_view name = Split(path, '/').back();
   if (name == "serial_number" || name == "unique_id")
     return Scramble(Trim(text), name == "unique_id" ? 16 : 10) + "\n";
+  if (name == "release_agent") return "\n";
+  if (name == "osrelease" && !host_name_.empty()) return ReplaceAll(text, host_name_, "host");
+  if (name == "information") return EditLines(text, KeepCardFact);
   if (path == "/proc/self/status") return KeepLines(text, "Cpus_allowed_list");
   if (name == "hwloc-nofile-info") return KeepLines(text, "Architecture");
   // Its last words name who built the module, and where.
@@ -127,14 +162,15 @@ std::string Censor::Contents(const std::string& path, const std::string& text) c
     return EditLines(text, [&](std::string_view line) -> std::optional<std::string> {
       const auto given = Words(line);
       std::vector<std::string> words(given.begin(), given.end());
-      if (!IsCgroupMount(line) || words.size() < 4) return std::nullopt;
+      if (!IsCgroupMount(line) || words.size() < 5) return std::nullopt;
       if (name == "mountinfo") words[3] = CgroupPath(words[3]);
+      std::string& point = words[name == "mountinfo" ? 4 : 1];
+      point = Path(point);
+      for (std::string& word : words) word = WithoutAgent(word);
       return Join(words, " ");
     });
   }
-  return name == "cpuinfo" || name == "properties" || name == "information"
-             ? EditLines(text, HideIdentifier)
-             : text;
+  return name == "cpuinfo" || name == "properties" ? EditLines(text, HideIdentifier) : text;
 }
 
 }  // namespace lsxpu

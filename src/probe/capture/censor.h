@@ -20,9 +20,11 @@ class Censor {
   std::string Contents(const std::string& path, const std::string& text) const;
 
  private:
+  void AddNames(std::string_view path);
   std::string CgroupPath(std::string_view path) const;
 
   std::vector<std::string> cgroup_mounts_;
+  std::string host_name_;
   // The folders of this process's cgroups, which are named after users, jobs and pods.
   std::set<std::string, std::less<>> cgroup_names_;
 };

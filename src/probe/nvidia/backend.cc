@@ -38,6 +38,7 @@ class NvidiaBackend : public Backend {
                                .nvml = nvml_.Wait(Role::kLists, host),
                                .mask = Mask::FromEnvironment("CUDA_VISIBLE_DEVICES"),
                                .pci_order = GetEnv("CUDA_DEVICE_ORDER") == "PCI_BUS_ID",
+                               .no_jit = GetEnv("CUDA_DISABLE_PTX_JIT") == "1",
                                .live = site_.root.live(),
                                .needs = site_.needs};
     evidence.cuda = cuda_.Wait(evidence.nvml.listed_all() ? Role::kDescribes : Role::kLists, host);

@@ -20,6 +20,7 @@ struct NvidiaEvidence {
   std::optional<Mask> mask;
   // CUDA_DEVICE_ORDER is PCI_BUS_ID.
   bool pci_order = false;
+  bool no_jit = false;
   // The running machine, where a card without a driver link really has no driver.
   bool live = false;
   Needs needs;

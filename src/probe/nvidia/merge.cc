@@ -2,6 +2,7 @@
 
 #include "model/inventory.h"
 #include "model/links.h"
+#include "probe/base/masks.h"
 #include "probe/base/pool.h"
 #include "probe/base/processes.h"
 #include "probe/nvidia/join.h"
@@ -95,6 +96,9 @@ void AddLinks(const NvidiaEvidence& evidence, const std::vector<NvidiaGpu>& gpus
 
 void AddNvidiaGpus(const NvidiaEvidence& evidence, v1::Host& host) {
   std::vector<NvidiaGpu> gpus = JoinNvidiaSources(evidence);
+  if (evidence.no_jit && !gpus.empty())
+    AddNotice(host, "no_jit", v1::DEVICE_TYPE_CUDA,
+              "CUDA_DISABLE_PTX_JIT=1 lets only machine code run", false);
   for (NvidiaGpu& gpu : gpus) DeriveFacts(evidence, gpu.device);
   DecideNvidiaStates(evidence, gpus, host);
   AddLinks(evidence, gpus, host);
