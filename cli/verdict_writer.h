@@ -43,9 +43,10 @@ class VerdictWriter {
   template <typename Row>
   void Add(const v1::Host& host, const std::vector<Row>& rows, Truth verdict) {
     const std::string name = source_.fleet() ? host.name() : "";
-    bool warned = false;
-    if constexpr (std::is_same_v<Row, v1::Finding>)
-      warned = std::ranges::count(rows, v1::SEVERITY_WARNING, &v1::Finding::severity) > 0;
+    const bool warned = std::ranges::any_of(rows, [](const Row& row) {
+      if constexpr (std::is_same_v<Row, v1::Finding>) return row.severity() == v1::SEVERITY_WARNING;
+      return false;
+    });
     tally_.Add(host.name(), verdict, warned);
     if (format_ == Format::kText) {
       const std::string text = HostText(rows, source_.fleet(), style_);

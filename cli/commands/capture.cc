@@ -6,6 +6,7 @@
 #include "commands/commands.h"
 #include "io/message_writer.h"
 #include "io/output_file.h"
+#include "model/inventory.h"
 #include "model/printable.h"
 #include "source.h"
 

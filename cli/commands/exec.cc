@@ -12,6 +12,7 @@
 #include "launch/reservation.h"
 #include "model/fields.h"
 #include "model/printable.h"
+#include "model/strings.h"
 #include "model/units.h"
 #include "source.h"
 

@@ -5,6 +5,8 @@
 #include <numeric>
 #include <set>
 
+#include "model/links.h"
+
 namespace lsxpu {
 namespace {
 

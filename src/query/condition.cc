@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "model/inventory.h"
 #include "model/reading.h"
 #include "model/strings.h"
 

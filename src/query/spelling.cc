@@ -207,7 +207,7 @@ std::string SpellAsRecorded(const Field& field, const std::string& literal) {
 }
 
 bool IsMeant(const Field& field, std::string_view found, std::string_view wanted) {
-  std::string lower = Lower(found);
+  const std::string lower = Lower(found);
   switch (field.unit) {
     case Info::UUID:
       return lower.starts_with(wanted) ||

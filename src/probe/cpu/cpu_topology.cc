@@ -33,10 +33,8 @@ Topology LoadTopology(const SysDir& root) {
                HWLOC_TOPOLOGY_FLAG_NO_MEMATTRS | HWLOC_TOPOLOGY_FLAG_NO_CPUKINDS);
   hwloc_topology_set_type_filter(raw, HWLOC_OBJ_DIE, HWLOC_TYPE_FILTER_KEEP_NONE);
   hwloc_topology_set_type_filter(raw, HWLOC_OBJ_GROUP, HWLOC_TYPE_FILTER_KEEP_NONE);
-  HwlocGuard guard(root);
-  const int error = hwloc_topology_load(raw);
-  guard.RequireNoRefusal();
-  if (error != 0) throw std::runtime_error("hwloc cannot read the CPU topology");
+  if (HwlocGuard(root).Run([&] { return hwloc_topology_load(raw); }) != 0)
+    throw std::runtime_error("hwloc cannot read the CPU topology");
   return topology;
 }
 

@@ -52,10 +52,7 @@ HwlocGuard::HwlocGuard(const SysDir& root) : root_(root) {
     VetNumbering(root, "cpu");
     VetNumbering(root, "node");
   }
-  active_guard = this;
 }
-
-HwlocGuard::~HwlocGuard() { active_guard = nullptr; }
 
 const SysDir& HwlocGuard::FolderOf(std::string_view path) {
   size_t depth = 0;
@@ -89,17 +86,20 @@ int HwlocGuard::Open(std::string_view path, int flags) {
   return -1;
 }
 
-void HwlocGuard::RequireNoRefusal() const {
+int HwlocGuard::Run(const std::function<int()>& load) {
+  active_guard = this;
+  const int result = load();
+  active_guard = nullptr;
   if (refusal_) throw std::runtime_error(*refusal_);
   if (!root_.live() && folders_.empty())
     throw std::runtime_error("this build of hwloc cannot be kept inside a sysroot");
+  return result;
 }
 
 }  // namespace lsxpu
 
 // hwloc has no hook for its files, so this stands in front of glibc's.
-// NOLINTNEXTLINE(readability-identifier-naming,
-// readability-inconsistent-declaration-parameter-name)
+// NOLINTNEXTLINE(*-identifier-naming,*-inconsistent-declaration-parameter-name)
 extern "C" int openat(int folder, const char* path, int flags, ...) {
   if (lsxpu::HwlocGuard* const guard = std::exchange(lsxpu::active_guard, nullptr)) {
     const int file = guard->Open(path, flags);

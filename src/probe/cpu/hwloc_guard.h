@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -11,20 +12,17 @@
 namespace lsxpu {
 
 // hwloc opens files itself. It waits for ever on a FIFO, follows links out of a sysroot, and makes
-// room for any node number. While a guard lives, hwloc's files are opened through SysDir.
+// room for any node number. Under a guard, its files are opened through SysDir.
 class HwlocGuard {
  public:
   // Throws, naming the file, for numbers that hwloc must not meet.
   explicit HwlocGuard(const SysDir& root);
-  HwlocGuard(const HwlocGuard&) = delete;
-  HwlocGuard& operator=(const HwlocGuard&) = delete;
-  ~HwlocGuard();
 
+  // Returns what `load` does. hwloc passes over a file that it cannot open, so this throws, naming
+  // the first that was refused.
+  int Run(const std::function<int()>& load);
   // As openat below the root.
   int Open(std::string_view path, int flags);
-  // hwloc passes over a file that it cannot open, so this throws, naming the first that was
-  // refused.
-  void RequireNoRefusal() const;
 
  private:
   const SysDir& FolderOf(std::string_view path);
