@@ -11,6 +11,8 @@ if(LSXPU_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=address,undefined)
+  # GCC pads and registers each of UBSan's million records as a global, at every start of lsxpu.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:--param=asan-globals=0>)
 endif()
 if(LSXPU_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link)
