@@ -81,6 +81,7 @@ HelpSection EnvironmentSection() {
             "Where library versions are looked for."},
            {"ZE_AFFINITY_MASK, ONEAPI_DEVICE_SELECTOR", "Hide Intel GPUs."},
            {"LSXPU_LOCK_DIR", "The folder of exec's locks (default /tmp/lsxpu-locks)."},
+           {"LSXPU_HELD_LOCKS", "Set by exec --lock, so that no exec within waits for them."},
            {"TF_CONFIG", "Names the TensorFlow task, unless --task does."},
            {"NO_COLOR, COLUMNS", "Turn colour off, and set the width of text on a terminal."}}};
 }

@@ -1,5 +1,6 @@
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cstdlib>
 #include <thread>
@@ -12,6 +13,7 @@
 #include "launch/reservation.h"
 #include "model/fields.h"
 #include "model/printable.h"
+#include "model/reading.h"
 #include "model/strings.h"
 #include "model/units.h"
 #include "source.h"
@@ -29,6 +31,11 @@ Clock::time_point EndOfWait(const Options& options) {
     throw Error("--wait: " + Quoted(*options.wait) + " is no duration",
                 "write it like 30s, 10m, 2h or forever");
   return Clock::now() + *wait;
+}
+
+bool MayChangeWhileWaiting(const Field& field) {
+  return field.stability == v1::FieldInfo::VOLATILE && field.topic != v1::TOPIC_IDENTITY &&
+         field.topic != v1::TOPIC_NUMBERING;
 }
 
 class Launcher {
@@ -54,16 +61,25 @@ class Launcher {
     constexpr auto kBetweenProbes = std::chrono::seconds(5);
     const Clock::time_point end = EndOfWait(options_);
     Clock::time_point next_probe;
+    auto pause = kBetweenProbes;
     for (bool first = true;; first = false) {
       if (Clock::now() >= next_probe) {
         Probe();
-        next_probe = Clock::now() + kBetweenProbes;
+        // Each probe of a wedged driver may leave a process that cannot be killed.
+        const bool stuck = std::ranges::count(host_.probes(), v1::OUTCOME_TIMED_OUT,
+                                              &v1::ProbeReport::outcome) > 0;
+        pause = stuck ? 2 * pause : kBetweenProbes;
+        next_probe = Clock::now() + pause;
       }
       const Judgement found = Attempt();
       if (found.truth == Truth::kTrue) return;
       if (Clock::now() >= end || (first && IsHopeless())) {
-        throw Error((first ? "" : "the wait is over: ") + found.reason,
-                    "`lsxpu` shows who uses what, and `lsxpu doctor` why a GPU is not usable");
+        throw Error(
+            (first ? "" : "the wait is over: ") + found.reason,
+            locks_ && std::ranges::any_of(host_.devices(), IsLockedByThisJob)
+                ? "the job that this runs in holds locks itself; to share its GPUs, set "
+                  "LSXPU_LOCK_DIR to another folder"
+                : "`lsxpu` shows who uses what, and `lsxpu doctor` why a GPU is not usable");
       }
       if (first)
         console_.Note(fmt::format(
@@ -89,12 +105,17 @@ class Launcher {
     source_.KeepQuiet();
   }
 
-  // No wait brings a GPU that the machine lacks.
+  // No wait brings a GPU that the machine lacks, or ends a lock of the job that this runs in.
   bool IsHopeless() const {
-    return GpuChoice(options_.arguments, {},
-                     {.condition = "gpu", .count = options_.count, .hands_out = true})
-               .Choose(host_)
-               .found.truth == Truth::kFalse;
+    v1::Host later = host_;
+    for (v1::Device& device : *later.mutable_devices()) {
+      const bool ours = device.locked() && IsLockedByThisJob(device);
+      for (const Field* field : field::All()) {
+        if (MayChangeWhileWaiting(*field)) ClearReading(*field, device);
+      }
+      if (ours) device.set_locked(true);
+    }
+    return choice_.Choose(later).found.truth == Truth::kFalse;
   }
 
   Judgement Attempt() {
@@ -102,6 +123,8 @@ class Launcher {
     if (locks_) reservation.emplace().Refresh(host_);
     const GpuChoice::Result chosen = choice_.Choose(host_);
     if (chosen.found.truth != Truth::kTrue) return chosen.found;
+    if (chosen.gpus.size() < of_ctest_.size() && !options_.where.empty())
+      return {Truth::kFalse, "a GPU that CTest gave does not fit --where"};
     if (options_.ctest && chosen.gpus.size() != of_ctest_.size()) {
       throw Error(fmt::format("--ctest: CTest gave {}, and {} have those ordinals",
                               Counted(of_ctest_.size(), "GPU"), chosen.gpus.size()),

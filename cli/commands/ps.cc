@@ -24,7 +24,8 @@ Truth RunPs(const Options& options, Console& console) {
           const bool may_have_any =
               (gpu->state() == v1::STATE_USABLE || gpu->state() == v1::STATE_HIDDEN) &&
               !IsBystander(*gpu);
-          if (may_have_any && Read(field::kNumProcesses, *gpu).open() && told.truth == Truth::kTrue)
+          const Reading count = Read(field::kNumProcesses, *gpu);
+          if ((count.failed() || (may_have_any && count.open())) && told.truth == Truth::kTrue)
             told = {Truth::kUnknown, gpu->name() + ": " + DescribeGap(field::kNumProcesses, *gpu)};
           std::ranges::copy_if(
               host.processes(), std::back_inserter(processes),

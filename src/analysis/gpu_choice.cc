@@ -68,6 +68,8 @@ Needs GpuChoice::needs() const {
 GpuChoice::Result GpuChoice::Choose(const v1::Host& host) const {
   Selected selected = selection_.Apply(host);
   if (wish_.hands_out) AddReachableAlone(count_, selected);
+  if (wish_.unlocked && !count_ && !selected.ruled_out.empty())
+    return {{Truth::kFalse, selected.ruled_out.front()->name() + " does not fit --where"}};
   Result result = {.found = Judge(selected, {.count = count_}), .unusable = selected.unusable};
   if (result.found.truth == Truth::kUnknown)
     result.found.reason.insert(0, "cannot tell which GPUs to use: ");

@@ -33,7 +33,7 @@ class GpuChoice {
     // A job will run on them, so only usable ones count, whatever else is said: a mask must never
     // widen an inherited one.
     bool hands_out = false;
-    // None may be locked.
+    // None may be locked, and without `count` none that is named may be left out.
     bool unlocked = false;
     // A broken one that lacks what is `required` is left out.
     bool spares_broken = false;

@@ -107,7 +107,7 @@ Variables VisibilityFor(const v1::Host& host, const Devices& chosen) {
 std::string ToShellExports(const v1::Host& host, const Devices& chosen) {
   std::string text;
   for (const auto& [name, value] : VisibilityFor(host, chosen)) {
-    text += fmt::format("export {}='{}'\n", name, ReplaceAll(Printable(value), "'", R"('\'')"));
+    text += fmt::format("export {}={}\n", name, ShellQuoted(value));
   }
   return text;
 }

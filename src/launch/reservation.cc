@@ -1,14 +1,31 @@
 #include "launch/reservation.h"
 
 #include <fcntl.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
+#include <cstdlib>
 #include <thread>
 
+#include "model/environment.h"
 #include "model/error.h"
 #include "model/fields.h"
+#include "model/strings.h"
 
 namespace lsxpu {
+
+namespace {
+
+// Each lock's path, and a line break. Descriptors do not tell: a parent may keep them to itself.
+constexpr const char* kHeldVariable = "LSXPU_HELD_LOCKS";
+
+}  // namespace
+
+bool IsLockedByThisJob(const v1::Device& device) {
+  const std::string held = GetEnv(kHeldVariable).value_or("");
+  return std::ranges::count(Split(held, '\n'), LockFolder().PathFor(device)) > 0;
+}
 
 Reservation::Reservation() : folder_(true) {
   // A turn takes a millisecond, unless its process was stopped in it.
@@ -37,12 +54,15 @@ bool Reservation::Take(const Devices& gpus) const {
   for (const v1::Device* gpu : gpus) {
     if (!locks.emplace_back(folder_.Take(LockFolder::NameFor(*gpu)))) return false;
   }
-  // Well above those that a shell script takes for its own.
-  constexpr int kFirstDescriptor = 100;
+  // Above those that a shell script takes for its own.
+  const int first_descriptor = static_cast<int>(std::min(100L, sysconf(_SC_OPEN_MAX) / 2));
   for (const FileDescriptor& lock : locks) {
-    if (fcntl(lock.get(), F_DUPFD, kFirstDescriptor) < 0)
+    if (fcntl(lock.get(), F_DUPFD, first_descriptor) < 0)
       throw Error("cannot keep a lock: " + ErrnoText());
   }
+  std::string held = GetEnv(kHeldVariable).value_or("");
+  for (const v1::Device* gpu : gpus) held += folder_.PathFor(*gpu) + "\n";
+  setenv(kHeldVariable, held.c_str(), 1);
   return true;
 }
 

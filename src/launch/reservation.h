@@ -7,6 +7,9 @@
 
 namespace lsxpu {
 
+// By an `exec` that this process descends from.
+bool IsLockedByThisJob(const v1::Device& device);
+
 // One attempt to lock GPUs. While it lasts no other is made, so that two jobs never choose the same
 // card, and none fails over a lock that another is about to give back. Every method throws Error.
 class Reservation {

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <map>
 #include <set>
 
@@ -107,6 +108,16 @@ std::string FoldHostList(const std::vector<std::string>& names) {
   for (const auto& [start, of_start] : numbers)
     parts.push_back(std::string(start.first) + FoldNumbers(of_start));
   return Join(parts, ",");
+}
+
+std::string PastableHostList(const std::vector<std::string>& names) {
+  const auto plain = [](const std::string& name) {
+    return std::ranges::all_of(name, [](char c) {
+      return IsLetter(c) || IsDigit(c) || c == '-' || c == '.' || c == '_' || c == ':';
+    });
+  };
+  const std::string list = FoldHostList(names);
+  return std::ranges::all_of(names, plain) ? list : ShellQuoted(list);
 }
 
 }  // namespace lsxpu

@@ -13,5 +13,7 @@ inline constexpr size_t kMostListedHosts = 200'000;
 std::vector<std::string> ExpandHostList(std::string_view text);
 // Folds only a number at the end of a name, and keeps its padding, which every Slurm takes.
 std::string FoldHostList(const std::vector<std::string>& names);
+// For pasting into a shell: quoted if a name holds what no host's name does.
+std::string PastableHostList(const std::vector<std::string>& names);
 
 }  // namespace lsxpu

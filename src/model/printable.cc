@@ -92,4 +92,8 @@ std::string Shorten(std::string_view text, size_t width) {
   return result.append(kEllipsis);
 }
 
+std::string ShellQuoted(std::string_view text) {
+  return "'" + ReplaceAll(Printable(text), "'", R"('\'')") + "'";
+}
+
 }  // namespace lsxpu

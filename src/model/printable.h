@@ -28,4 +28,7 @@ size_t DisplayWidth(std::string_view text);
 // Cuts printable text to `width` columns, ending in "..." if anything was cut.
 std::string Shorten(std::string_view text, size_t width);
 
+// Printable, and one word to a POSIX shell.
+std::string ShellQuoted(std::string_view text);
+
 }  // namespace lsxpu

@@ -98,7 +98,7 @@ Census::Range Census::Sum() const {
   // A card's own figures include those of its slices, and its parts share a figure of the card.
   std::set<std::string_view> counted_whole;
   for (const Entry& entry : entries_) {
-    if (entry.counts() == Truth::kTrue && entry.device->state() == v1::STATE_PARTITIONED)
+    if (entry.counts() == Truth::kTrue && !IsSlice(*entry.device))
       counted_whole.insert(CardOf(*entry.device));
   }
   std::map<std::string_view, Range> shared;

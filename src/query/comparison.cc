@@ -13,6 +13,7 @@
 #include "model/printable.h"
 #include "model/reading.h"
 #include "model/strings.h"
+#include "model/suggest.h"
 #include "model/units.h"
 #include "model/version.h"
 #include "query/cpu_flags.h"
@@ -138,6 +139,15 @@ Truth TestNumbers(double low, double high, Op op, double wanted) {
   return TruthOf(at_low);
 }
 
+// Findings are no closed set, so a slip shows only beside the one that it would miss.
+void RequireNoNearMiss(const List& ids, std::string_view word) {
+  const std::string literal(word);
+  for (const std::string& id : ids) {
+    if (!(id + "_").starts_with(literal + "_") && Nearest(literal, {id}))
+      throw Error(Quoted(literal) + " is no finding", "did you mean " + id + "?");
+  }
+}
+
 // One of the wanted values must be equal, or all of them unequal.
 template <typename TestOne>
 Truth OverWanted(const Comparison& comparison, const TestOne& test) {
@@ -238,12 +248,13 @@ Truth Comparison::TestDevice(const v1::Device& device) const {
 void Comparison::RequireClear(const v1::Host& host) const {
   if (field == nullptr || op == Op::kContains) return;
   for (const Value& one : wanted) {
-    if (field->unit != Info::UUID && field->unit != Info::CPU_FLAG) return;
+    const bool findings = field == &field::kFailures;
+    if (field->unit != Info::UUID && field->unit != Info::CPU_FLAG && !findings) return;
     std::set<std::string> uuids;
     for (const v1::Device& device : host.devices()) {
       const Value value = field->get(device);
-      if (const auto* flags = std::get_if<List>(&value))
-        RequireNoSlip(*flags, std::get<std::string>(one));
+      if (const auto* list = std::get_if<List>(&value))
+        (findings ? RequireNoNearMiss : RequireNoSlip)(*list, std::get<std::string>(one));
       const auto* uuid = std::get_if<std::string>(&value);
       if (uuid != nullptr && IsMeant(*field, *uuid, std::get<std::string>(one)))
         uuids.insert(*uuid);

@@ -66,15 +66,18 @@ Selected Selection::Apply(const v1::Host& host) const {
   for (const v1::Device& device : host.devices()) {
     const Truth available = only_usable_ ? IsUsable(device) : Truth::kTrue;
     Truth truth = TruthOf(selectors_.empty());
+    bool named_alone = false;
     for (size_t i = 0; i < selectors_.size(); ++i) {
       const Truth matches = selectors_[i].Matches(device);
       truth = Or(truth, matches);
       if (And(matches, available) != Truth::kFalse) may_match[i] = true;
+      if (matches == Truth::kTrue && selectors_[i].NamesOne()) named_alone = true;
     }
     if (!kinds.Has(KindOf(device)) || !named_.Admits(device, all, !only_usable_)) continue;
     for (const Expression& condition : conditions_) {
       if (truth != Truth::kFalse) truth = And(truth, Evaluate(condition, device));
     }
+    if (truth == Truth::kFalse && named_alone) selected.ruled_out.push_back(&device);
     if (view_) truth = And(truth, view_->Sees(device));
     if (truth == Truth::kFalse) continue;
 

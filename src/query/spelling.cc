@@ -115,17 +115,42 @@ std::string SpellMaker(const std::string& literal) {
   return Lower(literal);
 }
 
-// lspci writes 10de:2330. A CPU's vendor_id is a word, or an Arm or RISC-V number of any length.
-std::string SpellPciId(const Field& field, const std::string& literal) {
+std::optional<uint64_t> ParseHex(std::string_view text) {
+  ConsumePrefix(text, "0x");
+  return ParseInteger<uint64_t>(text, 16);
+}
+
+// A CPU's is a word, or an Arm or RISC-V number of any length.
+std::string SpellVendorId(const std::string& literal) {
   std::string lower = Lower(literal);
-  std::string_view digits =
-      &field == &field::kVendorId ? Split(lower, ':').front() : Split(lower, ':').back();
-  ConsumePrefix(digits, "0x");
-  if (const auto number = ParseInteger<uint64_t>(digits, 16)) return fmt::format("{:#x}", *number);
-  const bool maker = std::ranges::any_of(
-      Vendors(), [&](const Vendor& vendor) { return Lower(vendor.maker) == lower; });
-  if (&field == &field::kVendorId && !maker) return lower;
-  throw Error(Quoted(literal) + " is no PCI id", maker ? "compare vendor" : "write it like 0x2330");
+  if (const auto number = ParseHex(Split(lower, ':').front())) return fmt::format("{:#x}", *number);
+  if (std::ranges::none_of(Vendors(),
+                           [&](const Vendor& vendor) { return Lower(vendor.maker) == lower; }))
+    return lower;
+  throw Error(Quoted(literal) + " is no PCI id", "compare vendor");
+}
+
+// With its maker's id, lspci writes 10de:2330 and nvidia-smi 0x233010DE.
+std::string SpellProductId(const Field& field, const std::string& literal) {
+  const std::string lower = Lower(literal);
+  const auto parts = Split(lower, ':');
+  const auto first = ParseHex(parts.front());
+  const auto last = ParseHex(parts.back());
+  const bool of_board = &field == &field::kPciSubsystemId;
+  if (first && last && parts.size() <= 2) {
+    const uint64_t pair = parts.size() == 2 ? *last << 16U | *first : *last;
+    const bool paired = parts.size() == 2 || lower.size() >= 8;
+    if (paired ? pair <= UINT32_MAX : !of_board && pair <= UINT16_MAX)
+      return fmt::format("{:#x}", paired && !of_board ? pair >> 16U : pair);
+  }
+  throw Error(Quoted(literal) + " is no " + std::string(field.name),
+              of_board ? "write it like 0x16c110de or 10de:16c1" : "write it like 0x2330");
+}
+
+std::string SpellXid(const std::string& literal) {
+  if (const auto code = ParseInteger<uint32_t>(Trim(ReplaceAll(Lower(literal), "xid", ""))))
+    return std::to_string(*code);
+  throw Error(Quoted(literal) + " is no Xid", "write its number, as in xids has 79");
 }
 
 std::string SpellDeviceName(const std::string& literal) {
@@ -173,6 +198,7 @@ std::string SpellAsRecorded(const Field& field, const std::string& literal) {
   if (text.empty())
     throw Error(fmt::format("{} is never empty", field.name), "is a shell variable unset?");
   if (!field.values.empty()) return SpellChoice(field, text);
+  if (&field == &field::kXids) return SpellXid(text);
   switch (field.unit) {
     case Info::VERSION:
       return SpellVersion(field, text);
@@ -189,7 +215,7 @@ std::string SpellAsRecorded(const Field& field, const std::string& literal) {
     case Info::MAKER:
       return SpellMaker(text);
     case Info::PCI_ID:
-      return SpellPciId(field, text);
+      return &field == &field::kVendorId ? SpellVendorId(text) : SpellProductId(field, text);
     case Info::DEVICE_NAME:
       return SpellDeviceName(text);
     case Info::TF_NAME:
@@ -216,8 +242,7 @@ bool IsMeant(const Field& field, std::string_view found, std::string_view wanted
     case Info::PRODUCT:
       return IsProduct(lower, wanted);
     case Info::PCI_ID:
-      return lower.starts_with("0x") && IsHex(lower.substr(2)) ? SpellPciId(field, lower) == wanted
-                                                               : lower == wanted;
+      return lower == wanted || (ParseHex(lower) && ParseHex(lower) == ParseHex(wanted));
     case Info::TF_NAME:
       return IsTfName(found, wanted);
     case Info::KERNEL_MODULE:

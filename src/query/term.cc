@@ -27,6 +27,7 @@ std::optional<std::string> DoubtAbout(const Expression& term, const Census& cens
 
 TermValues ValuesOfEach(const Field& field, const Census& census, bool lack_is_fine) {
   TermValues result;
+  const v1::Device* lacking = nullptr;
   for (const Census::Entry& entry : census.entries()) {
     if (entry.counts() != Truth::kTrue) continue;
     const v1::Device& device = *entry.device;
@@ -39,12 +40,16 @@ TermValues ValuesOfEach(const Field& field, const Census& census, bool lack_is_f
       result.values.push_back(FormatBare(field, reading.value));
     } else if (reading.open()) {
       return {{Truth::kUnknown, device.name() + ": " + DescribeGap(field, device)}};
-    } else if (!lack_is_fine) {
-      return {.found = {Truth::kFalse, fmt::format("{} has no {}", device.name(), field.name)},
-              .lacking = true};
+    } else if (!lack_is_fine && lacking == nullptr) {
+      lacking = &device;
+      // The members of lists do not pair up with the devices anyway.
+      if (field.type != FieldType::kList) break;
     }
   }
-  return result;
+  if (lacking == nullptr || (field.type == FieldType::kList && !result.values.empty()))
+    return result;
+  return {.found = {Truth::kFalse, fmt::format("{} has no {}", lacking->name(), field.name)},
+          .lacking = true};
 }
 
 }  // namespace

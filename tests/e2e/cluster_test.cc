@@ -55,6 +55,12 @@ TEST_F(Cluster, LostLanesAreDriftOnlyAtTheTopGeneration) {
               Exits(1, "pcie_width 16 -> 4"));
 }
 
+TEST_F(Cluster, AHostListIsOneWordToAShell) {
+  AddHosts("n1 n2");
+  Out(R"x(sed -i 's/"n2"/"n2;$(id)"/g' fleet/n2.json)x");
+  EXPECT_THAT(OfFleet("check 'count(gpu) == 9'"), Exits(1, "fail: 'n1,n2;$(id)'"));
+}
+
 TEST_F(Cluster, AHostThatIsNamedAndMissingLeavesEveryAnswerOpen) {
   AddHosts("n0{1..3}");
   AddHosts("n04", "2.remap_failed = 1");

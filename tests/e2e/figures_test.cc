@@ -88,6 +88,27 @@ TEST_F(Figures, ABridgeThatTellsNoRealLinkIsPassedOver) {
   EXPECT_EQ(Jq("list gpu", ".devices[0] | [.pcie_generation, .pcie_width]"), "[4,16]");
 }
 
+TEST_F(Figures, ANarrowLinkAboveAnNvidiaCardCounts) {
+  AddServerCpus();
+  AddNvidia("h100x8", false);
+  Driver("gpus = 1");
+  const std::string bridge = AddPci("0000:17:00.0", 0x0604, 0x1000, 0xc030);
+  const std::string card = AddPci("0000:17:00.0/0000:18:00.0", 0x0302, 0x10de, 0x2330, "nvidia");
+  for (const std::string& dir : {bridge, card}) {
+    Put(dir + "current_link_width", dir == bridge ? "4" : "16");
+    Put(dir + "max_link_width", "16");
+  }
+  EXPECT_EQ(Get("gpu.pcie_width"), "4");
+  EXPECT_EQ(Findings(), "pcie_link=warning");
+}
+
+TEST_F(Figures, ABrokenCardAndItsSlicesCountOnce) {
+  AddServerCpus();
+  AddNvidia("a100-mig");
+  Driver("nvmlDeviceGetTotalEccErrors = 16");
+  EXPECT_EQ(Out("lsxpu get 'sum(gpu.memory)' --all"), "85899345920");
+}
+
 TEST_F(Figures, OfNvidiasCards) {
   AddServerCpus();
   AddNvidia("h100x8");

@@ -245,6 +245,13 @@ TEST_F(AmdHealth, RasCountsInBothSpellingsAndOnce) {
   EXPECT_EQ(Get("rocm:1.ecc_uncorrected"), "3");
 }
 
+TEST_F(AmdHealth, WithABlockUnreadAnErrorFailsAndGivesNoTotal) {
+  FindingsWithFile("ras/gfx_err_count", "ue: 1\nce: 0");
+  EXPECT_THAT(FindingsWithFile("ras/umc_err_count", "garbled"), HasSubstr("ras=failure"));
+  EXPECT_EQ(Get("rocm:1.ecc_uncorrected"), "exit 3");
+  EXPECT_THAT(Run("lsxpu doctor"), Exits(1, "at least 1 uncorrected error"));
+}
+
 TEST_F(AmdHealth, HeatIsHeldToTheLimitOfTheSameSensor) {
   FindingsWithFile("hwmon/hwmon0/temp2_crit", "100000");
   EXPECT_EQ(FindingsWithFile("hwmon/hwmon0/temp2_input", "101000"), "temperature=warning");

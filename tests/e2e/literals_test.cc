@@ -13,9 +13,11 @@ class Literals : public Machine {
 };
 
 TEST_F(Literals, AreMatchedInTheirUsualSpellings) {
+  Driver("subsystem_ids = 0x16c110de");
   for (const std::string test :
        {"vendor == nvidia", "arch == sm90", "arch == SM_90", "pci_device_id == 2330",
-        "kernel_driver == NVIDIA", "arch in (sm_80, sm_90)"})
+        "pci_device_id == 0x233010DE", "pci_device_id == 10de:2330",
+        "pci_subsystem_id == 10de:16c1", "kernel_driver == NVIDIA", "arch in (sm_80, sm_90)"})
     EXPECT_EQ(Verdicts({"gpu." + test, "not gpu." + test}), "0 1") << test;
   EXPECT_EQ(Get("count(gpu and uuid != GPU-6B0D549B)"), "7");
   EXPECT_EQ(Get("count(pci_bus_id == 00000000:2A:00.0)"), "1");
@@ -29,6 +31,12 @@ TEST_F(Literals, ThatCouldNeverMatchAreRefused) {
   EXPECT_THAT(Run("lsxpu check 'not cpu.flags has avx512'"), Refuses("avx512f"));
   EXPECT_THAT(Run("lsxpu check 'not gpu.unreadable has ecc_uncorected'"),
               Refuses("ecc_uncorrected"));
+  EXPECT_THAT(Run("lsxpu check 'gpu.pci_subsystem_id != 0x16c1'"), Refuses("10de:16c1"));
+  EXPECT_THAT(Run("lsxpu check 'not gpu.xids has fatal'"), Refuses("xids has 79"));
+  Driver("2.remap_failed = 1");
+  EXPECT_THAT(Run("lsxpu check 'not gpu.failures has remap'"), Refuses("row_remap"));
+  EXPECT_EQ(Verdicts({"not gpu.failures has row_remap", "not gpu.failures has nvlink"}), "1 0");
+  EXPECT_EQ(Get("gpu.failures"), "row_remap");
 }
 
 TEST_F(Literals, NameCpuFlagsAsArmsManualsDo) {

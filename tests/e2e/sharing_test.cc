@@ -73,6 +73,48 @@ TEST_F(Sharing, AmdsProcessesAreThoseWithMemoryOnTheCard) {
   EXPECT_EQ(Get("rocm.idle"), "true\nfalse");
 }
 
+TEST_F(Sharing, AnAmdProcessWithoutMemoryCountsByItsQueue) {
+  for (const unsigned bus : {3, 4}) AddAmd({.bus = bus});
+  Put(KfdNode(1) + "/gpu_id", "11");
+  Put(KfdNode(2) + "/gpu_id", "22");
+  Put("sys/class/kfd/kfd/proc/4711/pasid", "32769");
+  EXPECT_EQ(Verdicts({"rocm.idle"}), "3");
+  Put("sys/class/kfd/kfd/proc/4711/vram_22", "0");
+  Put("sys/class/kfd/kfd/proc/4711/queues/0/gpuid", "22");
+  EXPECT_EQ(Get("rocm.num_processes"), "0\n1");
+}
+
+TEST_F(Sharing, InAContainerIdleRestsOnTheLoad) {
+  Driver("2.nvmlDeviceGetUtilizationRates = 999");
+  EXPECT_EQ(Verdicts({"cuda:2.idle"}), "0");
+  Link("root/proc/self/ns/pid", "pid:[4026532999]");
+  EXPECT_EQ(Verdicts({"cuda:2.idle", "cuda:3.idle"}), "3 0");
+}
+
+TEST_F(Sharing, PsIsUnknownWhereAnyListFails) {
+  Driver(R"(2.nvmlDeviceGetGraphicsRunningProcesses_v3 = 999
+2.nvmlDeviceGetGraphicsRunningProcesses_v2 = 999
+3.nvmlDeviceGetFieldValues = 999
+3.nvmlDeviceGetComputeRunningProcesses_v3 = 999
+3.nvmlDeviceGetComputeRunningProcesses_v2 = 999)");
+  EXPECT_EQ(Statuses({"ps cuda:1", "ps cuda:2", "ps cuda:3"}), "0 3 3");
+}
+
+TEST_F(Sharing, AStuckCardHidesNoOwner) {
+  Driver("3.nvmlDeviceGetHandleByIndex_v2 = hang");
+  EXPECT_THAT(Run("lsxpu ps --timeout 3s").out, HasSubstr("train.py"));
+}
+
+TEST_F(Sharing, NoProcessMeansNoUserAndASnapshotKnowsNoOwner) {
+  EXPECT_EQ(
+      Verdicts({"not cuda:0.users has root", "cuda:1.users has root", "cuda:5.users has root"}),
+      "0 0 3");
+  EXPECT_THAT(Run("lsxpu snapshot | command lsxpu check 'not cuda:1.users has root' --from -"),
+              Exits(3));
+  Driver("5.processes = none");
+  EXPECT_EQ(Get("gpu.users"), "root");
+}
+
 TEST_F(Sharing, IdleAllowsForADesktopAndIsUnknownWithoutTheList) {
   Driver(
       "2.free_mib = 79000\n2.graphics_processes = "
@@ -136,6 +178,29 @@ TEST_F(Sharing, AWaitSaysOnceWhatForAndCanRunOutOrBeInterrupted) {
       Run("timeout --preserve-status -s INT 1 $BUILD/lsxpu exec --sysroot root --driver-dir "
           "$BUILD/tests/fake_driver cuda:1 --where idle --wait forever -- true"),
       Exits(130));
+}
+
+TEST_F(Sharing, ALockTakesEveryGpuThatIsNamedOrNone) {
+  EXPECT_THAT(Run("lsxpu exec cuda:0 cuda:1 --where idle --lock -- echo ran"),
+              Refuses("cuda:1 does not fit", 125));
+  EXPECT_THAT(Run("CTEST_RESOURCE_GROUP_COUNT=1 CTEST_RESOURCE_GROUP_0=gpus "
+                  "CTEST_RESOURCE_GROUP_0_GPUS='id:0,slots:1;id:1,slots:1' "
+                  "lsxpu exec --ctest --where idle --wait 300ms -- echo ran"),
+              Exits(125, "waiting"));
+  EXPECT_EQ(Out("ulimit -n 64; lsxpu exec cuda --where idle --lock -- echo ran"), "ran");
+}
+
+TEST_F(Sharing, NoOneWaitsForWhatCannotCome) {
+  EXPECT_THAT(Run("lsxpu exec -n 1 --where 'idle and cc >= 10' --wait forever -- true"),
+              Refuses("wanted 1 GPU", 125));
+  EXPECT_THAT(Run("lsxpu exec -n 1 --lock -- lsxpu exec --sysroot root --driver-dir "
+                  "$BUILD/tests/fake_driver -n 1 --wait forever -- true"),
+              Refuses("holds locks itself", 125));
+}
+
+TEST_F(Sharing, AWaitLeavesADriverThatHangsAloneForLonger) {
+  Driver("call_log = calls\nnvmlInit_v2 = hang\ncuInit = hang");
+  EXPECT_EQ(Out("lsxpu exec -n 1 --timeout 1s --wait 8s -- true; grep -c nvmlInit calls"), "1");
 }
 
 // Each job makes a folder named after its card, and so finds out if another has it.

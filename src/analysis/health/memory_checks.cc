@@ -15,9 +15,11 @@ constexpr uint32_t kMostDoubleBitPages = 15;
 
 std::optional<Opinion> JudgeErrorCounts(const Patient& patient) {
   const v1::Device& card = patient.card;
-  if (card.ecc_uncorrected() > 0) {
+  if (const uint64_t errors = card.ecc_uncorrected() + card.ecc_uncorrected_at_least();
+      errors > 0) {
     return {{v1::SEVERITY_FAILURE,
-             Counted(card.ecc_uncorrected(), "uncorrected error") + " since the driver was loaded",
+             (card.has_ecc_uncorrected() ? "" : "at least ") +
+                 Counted(errors, "uncorrected error") + " since the driver was loaded",
              kResetOrReplace}};
   }
   if (card.ecc_deferred() > 0) {
@@ -129,7 +131,10 @@ HealthChecks MemoryChecks() {
         &field::kEccEnabled, &field::kPersistenceMode},
        JudgeErrorCounts,
        kCardKinds - kWithRas},
-      {"ras", {&field::kEccUncorrected, &field::kEccDeferred}, JudgeErrorCounts, kWithRas},
+      {"ras",
+       {&field::kEccUncorrected, &field::kEccUncorrectedAtLeast, &field::kEccDeferred},
+       JudgeErrorCounts,
+       kWithRas},
       {"sram",
        {&field::kSramUncorrected, &field::kSramUncorrectedLifetime, &field::kSramThresholdExceeded,
         &field::kChannelRepairPending, &field::kTpcRepairPending, &field::kUnrepairableMemory},

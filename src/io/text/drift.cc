@@ -13,7 +13,7 @@ namespace lsxpu {
 namespace {
 
 std::string HostListOf(const v1::HostGroup& group) {
-  return FoldHostList({group.hosts().begin(), group.hosts().end()});
+  return PastableHostList({group.hosts().begin(), group.hosts().end()});
 }
 
 std::string HowItDiffers(const v1::HostGroup& group) {
@@ -27,12 +27,20 @@ std::string HowItDiffers(const v1::HostGroup& group) {
 
 std::vector<std::string> ChangeLines(const std::vector<v1::Change>& changes) {
   // One card's lost links would otherwise be told again for each of its peers.
-  const bool links_told = std::ranges::count(changes, "nvlinks", &v1::Change::field) > 0;
+  std::vector<std::string> told;
+  for (const v1::Change& change : changes) {
+    if (change.field() == "nvlinks") told.push_back(change.device());
+  }
+  std::vector<v1::Change> news = changes;
+  std::erase_if(news, [&](const v1::Change& change) {
+    return change.field() == "link" && std::ranges::any_of(told, [&](const std::string& card) {
+             return change.device() == card ||
+                    change.message().starts_with("link to " + card + " ");
+           });
+  });
   std::vector<std::string> lines;
-  for (const auto& same :
-       Fold(changes, [](const v1::Change& change) { return change.message(); })) {
+  for (const auto& same : Fold(news, [](const v1::Change& change) { return change.message(); })) {
     const v1::Change& change = *same.front();
-    if (links_told && change.field() == "link") continue;
     const std::string of_host = change.has_field() ? "host " : "";
     lines.push_back((change.has_device() ? DevicesOf(same) + ": " : of_host) + change.message());
   }

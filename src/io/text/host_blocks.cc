@@ -23,7 +23,7 @@ std::string HostBlocks::Blocks(const TextStyle& style) const {
   for (const auto* group : InOrder()) {
     const auto& [block, hosts] = *group;
     const std::string count = hosts.size() > 1 ? " (" + Counted(hosts.size(), "host") + ")" : "";
-    text.append(style.Paint(Printable(FoldHostList(hosts)), Tone::kBold))
+    text.append(style.Paint(PastableHostList(hosts), Tone::kBold))
         .append(count)
         .append("\n")
         .append(block)
@@ -35,7 +35,7 @@ std::string HostBlocks::Blocks(const TextStyle& style) const {
 std::string HostBlocks::Lines(const TextStyle& style) const {
   std::string text;
   for (const auto* group : InOrder())
-    text += style.Wrap("", 0, FoldHostList(group->second) + ": " + group->first, 4);
+    text += style.Wrap("", 0, PastableHostList(group->second) + ": " + group->first, 4);
   return text;
 }
 

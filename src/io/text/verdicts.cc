@@ -191,7 +191,7 @@ std::string HostTally::HostLists() const {
   std::string text;
   for (const auto& [label, hosts] : {std::pair("fail", &failed_), std::pair("unknown", &unknown_),
                                      std::pair("warn", &warned_)}) {
-    if (!hosts->empty()) text += fmt::format("{}: {}\n", label, Printable(FoldHostList(*hosts)));
+    if (!hosts->empty()) text += fmt::format("{}: {}\n", label, PastableHostList(*hosts));
   }
   return text;
 }

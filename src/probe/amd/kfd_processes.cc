@@ -3,24 +3,48 @@
 #include "model/fields.h"
 
 namespace lsxpu {
+namespace {
+
+// With managed memory, a process runs kernels and has no VRAM to its name.
+Answer<bool> HasQueueOn(const SysDir& process, uint64_t gpu_id) {
+  const SysDir queues = process.Dir("queues");
+  return queues.Numbered().Then([&](const auto& numbers) -> Answer<bool> {
+    for (const unsigned number : numbers) {
+      const auto id = queues.Dir(std::to_string(number)).Number("gpuid");
+      if (id.failed() && queues.Exists(std::to_string(number))) return id.gap();
+      if (id == gpu_id) return true;
+    }
+    return false;
+  });
+}
+
+}  // namespace
 
 void ReadKfdProcesses(const SysDir& root, Sighting& gpu) {
+  v1::Device& device = *gpu.mutable_device();
   const SysDir all = root.Dir("sys/class/kfd/kfd/proc");
   const auto pids = all.Numbered().If([&](const auto& /*pids*/) { return gpu.driver_id() != 0; });
-  if (!Feeds(*gpu.mutable_device(), {&field::kNumProcesses}, pids)) return;
+  if (!Feeds(device, {&field::kNumProcesses}, pids)) return;
+  bool whole = true;
   for (const unsigned pid : *pids) {
-    // Every process has this file for every GPU, and loses it when it ends.
-    const auto bytes =
-        all.Dir(std::to_string(pid)).Number("vram_" + std::to_string(gpu.driver_id())).IfPositive();
-    if (bytes.failed() && all.Exists(std::to_string(pid)))
-      MarkGap(*gpu.mutable_device(), field::kNumProcesses, bytes.gap());
-    if (!bytes) continue;
-    v1::Process& process = *gpu.add_processes();
-    process.set_pid(pid);
-    process.set_memory_used(*bytes);
+    const SysDir dir = all.Dir(std::to_string(pid));
+    // A process has this file for every GPU that it may use, and loses it when it ends.
+    const auto bytes = dir.Number("vram_" + std::to_string(gpu.driver_id()));
+    const auto uses = bytes.ValueOr(0) > 0 ? true : HasQueueOn(dir, gpu.driver_id());
+    if (uses == true) {
+      v1::Process& process = *gpu.add_processes();
+      process.set_pid(pid);
+      if (bytes) process.set_memory_used(*bytes);
+      continue;
+    }
+    // Old kernels name only the pid and its pasid, and no GPU.
+    const bool mute = !bytes && !uses && dir.Exists("pasid");
+    if ((mute || bytes.failed() || uses.failed()) && all.Exists(std::to_string(pid))) {
+      MarkGap(device, field::kNumProcesses, bytes.failed() ? bytes.gap() : uses.gap());
+      whole = false;
+    }
   }
-  if (!IsMarkedFailed(field::kNumProcesses, gpu.device()))
-    gpu.mutable_device()->set_num_processes(static_cast<uint32_t>(gpu.processes_size()));
+  if (whole) device.set_num_processes(static_cast<uint32_t>(gpu.processes_size()));
 }
 
 }  // namespace lsxpu

@@ -60,9 +60,11 @@ void ReadAmdErrorCounts(const SysDir& ras, v1::Device& device) {
     sum.corrected += block.corrected;
     if (block.deferred) deferred = deferred.ValueOr(0) + *block.deferred;
   }
-  // With a block unread a zero would be a guess, while an error is one whatever the others say.
-  if (whole || sum.uncorrected > 0) device.set_ecc_uncorrected(sum.uncorrected);
-  if (!whole) return;
+  if (!whole) {
+    if (sum.uncorrected > 0) device.set_ecc_uncorrected_at_least(sum.uncorrected);
+    return;
+  }
+  device.set_ecc_uncorrected(sum.uncorrected);
   device.set_ecc_corrected(sum.corrected);
   Record(device, field::kEccDeferred, deferred);
 }

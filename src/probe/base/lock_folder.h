@@ -21,6 +21,7 @@ class LockFolder {
   // No descriptor if another holds it. Throws Error if the folder or the file cannot be used.
   FileDescriptor Take(const std::string& name) const;
 
+  std::string PathFor(const v1::Device& device) const { return path_ + "/" + NameFor(device); }
   // The same under any mask.
   static std::string NameFor(const v1::Device& device);
 

@@ -3,6 +3,7 @@
 // happen to the process that answers the user.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <csignal>
 #include <functional>
@@ -70,6 +71,11 @@ class ProbePool {
   // `kinds` are those that the probe speaks of.
   Probe& Add(std::string name, Kinds kinds) {
     return probes_.emplace_back(*this, std::move(name), kinds);
+  }
+
+  // Moves the deadline, for a probe that can only start once the others have ended.
+  void LeaveAtLeast(std::chrono::milliseconds time) {
+    deadline_ = std::max(deadline_, ChildProcess::Clock::now() + time);
   }
 
   // " in 12 ms, with /usr/lib/libcuda.so.550", for a probe that has been waited for.

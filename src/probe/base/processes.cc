@@ -52,6 +52,8 @@ void AddOwners(const Site& site, v1::Host& host) {
   }
   std::map<uint32_t, v1::Process> owners;
   if (site.needs.Has(v1::TOPIC_OWNERS) && !pids.empty()) {
+    // A stuck driver may have used up the time.
+    site.pool.LeaveAtLeast(std::chrono::milliseconds(250));
     Probe& probe = site.pool.Add("owners", kCardKinds);
     probe.Start([&](const SysDir& root, Reporter& reporter) { ProbeOwners(root, pids, reporter); });
     const Findings findings = probe.Wait(Probe::Role::kDescribes, host);
@@ -72,9 +74,9 @@ Answer<bool> IsIdle(const v1::Device& device, const std::vector<v1::Process*>& p
   constexpr uint32_t kMostUnexplainedLoad = 10;
   uint64_t explained = 0;
   for (const v1::Process* process : processes) explained += process->memory_used();
-  const bool stranger =
-      device.memory_used() >= explained + kMostUnexplained ||
-      (processes.empty() && !sees_all && device.utilization() > kMostUnexplainedLoad);
+  const bool load_tells = processes.empty() && !sees_all;
+  const bool stranger = device.memory_used() >= explained + kMostUnexplained ||
+                        (load_tells && device.utilization() > kMostUnexplainedLoad);
   if (device.num_processes() > 0 || device.locked() || stranger) return false;
   for (const Field* field : {&field::kNumProcesses, &field::kLocked, &field::kMemoryUsed}) {
     const Reading reading = Read(*field, device);
@@ -82,6 +84,8 @@ Answer<bool> IsIdle(const v1::Device& device, const std::vector<v1::Process*>& p
     if (reading.open() && !dispensable)
       return Gap{std::max(reading.how, Known::kNotRead), DescribeGap(*field, device)};
   }
+  if (load_tells && Read(field::kUtilization, device).failed())
+    return Gap{Known::kFailed, DescribeGap(field::kUtilization, device)};
   return true;
 }
 
@@ -119,8 +123,10 @@ void DescribeUse(const Site& site, v1::Host& host) {
     // Part of a list would pass for the whole.
     if (!std::ranges::all_of(processes, [](const v1::Process* process) {
           return process->has_user() || process->graphics();
-        }))
+        })) {
       device.clear_users();
+      MarkGap(device, field::kUsers, {Known::kNotRead, "not every process's owner was read"});
+    }
     Record(device, field::kLocked, locks.IsHeld(device));
     Record(device, field::kIdle, IsIdle(device, processes, host_pids));
   }

@@ -99,7 +99,12 @@ void TakeNvmlCard(const NvmlCard& seen, size_t position, NvidiaGpus& gpus) {
     device.clear_model();
     device.clear_model_source();
   }
-  device.MergeFrom(seen.card->device());
+  v1::Device told = seen.card->device();
+  // NVML knows only the card's own link, while sysfs shows a narrower one above it too.
+  if (device.has_pcie_width() && device.pcie_width() < told.pcie_width()) told.clear_pcie_width();
+  if (device.has_pcie_max_width() && device.pcie_max_width() < told.pcie_max_width())
+    told.clear_pcie_max_width();
+  device.MergeFrom(told);
   gpus[position].nvml = seen.card;
   for (const Sighting* sighting : seen.slices) {
     NvidiaGpu& slice = AddSlice(gpus, gpus[position]);

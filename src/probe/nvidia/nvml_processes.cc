@@ -67,16 +67,17 @@ void ReadNvmlProcesses(const NvmlGpu& gpu) {
   if (!Feeds(gpu.device(), {&field::kNumProcesses, &field::kExclusivelyHeld}, compute)) return;
   // The compute list shows the MPS server, and this one its clients.
   const auto clients = ListProcesses(gpu, nvml::kGetMpsProcesses, nvml::kGetMpsProcessesV2);
-  if (clients.failed()) {
-    MarkGaps(gpu.device(), {&field::kNumProcesses, &field::kExclusivelyHeld}, clients.gap());
+  const auto graphics =
+      ListProcesses(gpu, nvml::kGetGraphicsProcesses, nvml::kGetGraphicsProcessesV2);
+  if (clients.failed() || graphics.failed()) {
+    MarkGaps(gpu.device(), {&field::kNumProcesses, &field::kExclusivelyHeld},
+             (clients.failed() ? clients : graphics).gap());
     return;
   }
   AddProcesses(*compute, false, gpu.sighting());
   AddProcesses(clients.ValueOr({}), false, gpu.sighting());
   gpu.device().set_num_processes(static_cast<uint32_t>(gpu.sighting().processes_size()));
-  AddProcesses(
-      ListProcesses(gpu, nvml::kGetGraphicsProcesses, nvml::kGetGraphicsProcessesV2).ValueOr({}),
-      true, gpu.sighting());
+  AddProcesses(graphics.ValueOr({}), true, gpu.sighting());
   const auto holds = [&](const nvml::Process& process) { return !IsMpsServer(gpu, process); };
   gpu.device().set_exclusively_held(gpu.device().compute_mode() == v1::COMPUTE_MODE_EXCLUSIVE &&
                                     clients.ValueOr({}).empty() &&
