@@ -140,6 +140,15 @@ TEST_F(Fleet, DiffNamesWhatChanged) {
   EXPECT_THAT(Run("lsxpu diff a.json"), Exits(1, "cuda:0-2: driver_version 555.42.02 -> 560.1"));
 }
 
+TEST_F(Fleet, DiffLeavesOutOnlyTheLinksThatACardsLossExplains) {
+  Driver("1.nvlinks = 11");
+  Out("lsxpu snapshot | jq '.hosts[0].links[-1].count = 3' >b.json");
+  const Ran diff = Run("command lsxpu diff a.json b.json");
+  EXPECT_THAT(diff, Exits(1, "cuda:1: nvlinks"));
+  EXPECT_THAT(diff.out, AllOf(HasSubstr("cuda:2: link to cuda:3"), Not(HasSubstr("to cuda:1")),
+                              Not(HasSubstr("cuda:1: link"))));
+}
+
 TEST_F(Fleet, DiffTellsABrokenCardFromAFailedProbe) {
   Driver("3.nvmlDeviceGetHandleByIndex_v2 = 15\n3.absent_from_cuda = 1");
   EXPECT_EQ(Jq("diff a.json", "[.verdict] + [.changes[] | .field, .new_value]"),

@@ -4,7 +4,6 @@
 
 #include "io/markdown.h"
 #include "model/host_list.h"
-#include "model/printable.h"
 #include "model/strings.h"
 
 namespace lsxpu {

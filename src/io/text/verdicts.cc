@@ -9,7 +9,6 @@
 
 #include "io/text/fold.h"
 #include "model/host_list.h"
-#include "model/printable.h"
 #include "model/strings.h"
 
 namespace lsxpu {
