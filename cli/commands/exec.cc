@@ -23,14 +23,18 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-Clock::time_point EndOfWait(const Options& options) {
-  if (!options.wait) return Clock::time_point::min();
-  if (options.wait == "forever") return Clock::time_point::max();
+// Looking at the locks costs next to nothing, while a probe wakes every card.
+constexpr auto kBetweenLooks = std::chrono::milliseconds(250);
+constexpr auto kBetweenProbes = std::chrono::seconds(5);
+
+Clock::duration LengthOfWait(const Options& options) {
+  if (!options.wait) return {};
+  if (options.wait == "forever") return std::chrono::years(100);
   const auto wait = ParseDuration(*options.wait, std::chrono::days(365));
   if (!wait)
     throw Error("--wait: " + Quoted(*options.wait) + " is no duration",
                 "write it like 30s, 10m, 2h or forever");
-  return Clock::now() + *wait;
+  return *wait;
 }
 
 bool MayChangeWhileWaiting(const Field& field) {
@@ -56,42 +60,41 @@ class Launcher {
 
   // Waits, if asked to, until this process is set up to become the command.
   void Prepare() {
-    // Looking at the locks costs next to nothing, while a probe wakes every card.
-    constexpr auto kBetweenLooks = std::chrono::milliseconds(250);
-    constexpr auto kBetweenProbes = std::chrono::seconds(5);
-    const Clock::time_point end = EndOfWait(options_);
-    Clock::time_point next_probe;
-    auto pause = kBetweenProbes;
-    for (bool first = true;; first = false) {
-      if (Clock::now() >= next_probe) {
-        Probe();
-        // Each probe of a wedged driver may leave a process that cannot be killed.
-        const bool stuck = std::ranges::count(host_.probes(), v1::OUTCOME_TIMED_OUT,
-                                              &v1::ProbeReport::outcome) > 0;
-        pause = stuck ? 2 * pause : kBetweenProbes;
-        next_probe = Clock::now() + pause;
-      }
-      const Judgement found = Attempt();
-      if (found.truth == Truth::kTrue) return;
-      if (Clock::now() >= end || (first && IsHopeless())) {
-        throw Error(
-            (first ? "" : "the wait is over: ") + found.reason,
-            locks_ && std::ranges::any_of(host_.devices(), IsLockedByThisJob)
-                ? "the job that this runs in holds locks itself; to share its GPUs, set "
-                  "LSXPU_LOCK_DIR to another folder"
-                : "`lsxpu` shows who uses what, and `lsxpu doctor` why a GPU is not usable");
-      }
-      if (first)
-        console_.Note(fmt::format(
-            "waiting ({}) for {} that no lock holds{}{}; so far: {}", options_.wait.value_or(""),
-            options_.count ? *options_.count + " of the GPUs" : "the selected GPUs",
-            options_.where.empty() ? "" : ", where ", fmt::join(options_.where, " and "),
-            found.reason));
-      std::this_thread::sleep_for(kBetweenLooks);
-    }
+    const Clock::duration wait = LengthOfWait(options_);
+    Probe();
+    const Judgement found = Attempt();
+    if (found.truth == Truth::kTrue) return;
+    if (!options_.wait || IsHopeless()) throw Refusal(found.reason);
+    console_.Note(
+        fmt::format("waiting ({}) for {} that no lock holds{}{}; so far: {}", *options_.wait,
+                    options_.count ? *options_.count + " of the GPUs" : "the selected GPUs",
+                    options_.where.empty() ? "" : ", where ", fmt::join(options_.where, " and "),
+                    found.reason));
+    // Counted from here, since a driver can take seconds to start.
+    WaitUntil(Clock::now() + wait);
   }
 
  private:
+  void WaitUntil(Clock::time_point end) {
+    while (true) {
+      std::this_thread::sleep_for(kBetweenLooks);
+      const bool over = Clock::now() >= end;
+      // No wait ends on an old reading, unless the driver hangs.
+      if (Clock::now() >= next_probe_ || (over && !DriverHung())) Probe();
+      const Judgement found = Attempt();
+      if (found.truth == Truth::kTrue) return;
+      if (over) throw Refusal("the wait is over: " + found.reason);
+    }
+  }
+
+  Error Refusal(const std::string& reason) const {
+    return Error(reason,
+                 locks_ && std::ranges::any_of(host_.devices(), IsLockedByThisJob)
+                     ? "the job that this runs in holds locks itself; to share its GPUs, set "
+                       "LSXPU_LOCK_DIR to another folder"
+                     : "`lsxpu` shows who uses what, and `lsxpu doctor` why a GPU is not usable");
+  }
+
   std::string Condition() const {
     return of_ctest_.empty()
                ? "gpu"
@@ -103,6 +106,13 @@ class Launcher {
     source_.ForEachHost(choice_.needs() | Needs{kCardKinds, field::kLocalCpus.topics},
                         [&](const v1::Host& host) { host_ = host; });
     source_.KeepQuiet();
+    // Each probe of a wedged driver may leave a process that cannot be killed.
+    pause_ = DriverHung() ? 2 * pause_ : kBetweenProbes;
+    next_probe_ = Clock::now() + pause_;
+  }
+
+  bool DriverHung() const {
+    return std::ranges::count(host_.probes(), v1::OUTCOME_TIMED_OUT, &v1::ProbeReport::outcome) > 0;
   }
 
   // No wait brings a GPU that the machine lacks, or ends a lock of the job that this runs in.
@@ -148,6 +158,8 @@ class Launcher {
   std::set<uint32_t> of_ctest_;
   GpuChoice choice_;
   v1::Host host_;
+  Clock::duration pause_ = kBetweenProbes;
+  Clock::time_point next_probe_;
 };
 
 }  // namespace

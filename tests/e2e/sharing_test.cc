@@ -180,6 +180,17 @@ TEST_F(Sharing, AWaitSaysOnceWhatForAndCanRunOutOrBeInterrupted) {
       Exits(130));
 }
 
+TEST_F(Sharing, ASlowDriverDoesNotUseUpTheWait) {
+  Driver("cuInit = sleep 300");
+  EXPECT_THAT(Run("lsxpu exec cuda:1 --where idle --wait 100ms -- true"),
+              AllOf(Exits(125, "waiting"), Exits(125, "the wait is over")));
+}
+
+TEST_F(Sharing, AWaitDoesNotEndOnAnOldReading) {
+  Driver("call_log = calls");
+  EXPECT_EQ(Out("lsxpu exec cuda:1 --where idle --wait 1ms -- true; grep -c nvmlInit calls"), "2");
+}
+
 TEST_F(Sharing, ALockTakesEveryGpuThatIsNamedOrNone) {
   EXPECT_THAT(Run("lsxpu exec cuda:0 cuda:1 --where idle --lock -- echo ran"),
               Refuses("cuda:1 does not fit", 125));
