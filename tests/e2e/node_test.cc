@@ -29,7 +29,7 @@ class Ports : public Machine {
   static std::string Stuck(const std::string& file) {
     return "ASAN_OPTIONS=verify_asan_link_order=0 LD_PRELOAD=$BUILD/tests/libstuck_file.so "
            "STUCK_FILE=" +
-           file + " lsxpu --timeout 1s ";
+           file + " lsxpu --timeout 3s ";
   }
 };
 

@@ -17,7 +17,8 @@ exec '$BUILD/lsxpu' --sysroot '$PWD/root' --driver-dir '$BUILD/tests/fake_driver
 END
 cat >bin/check <<END
 #!/bin/sh
-[ -z "\$SLURM_SCRIPT_CONTEXT" ] && [ -e '$PWD/paused' ] && exit
+# One health check at a time, however slow the machine, and none while the lock is held below.
+[ -n "\$SLURM_SCRIPT_CONTEXT" ] || { exec 9>'$PWD/checking' && flock --nonblock 9; } || exit 0
 LSXPU_CONFIG_DIR='$PWD/etc' '$SOURCE/contrib/slurm/lsxpu-health-check'
 status=\$?
 echo >>'$PWD/runs'
@@ -54,7 +55,8 @@ touch runs
 slurmctld -D -c -i >slurmctld.log 2>&1 &
 slurmd -D -N node1 >slurmd.log 2>&1 &
 
-state() { sinfo --noheader --format '%T|%E' | sed 's/^draining/drained/'; }
+# A node that was just resumed has a star until its next ping.
+state() { sinfo --noheader --format '%T|%E' | sed 's/^draining/drained/; s/\*|/|/'; }
 await() {
   for _ in {1..600}; do
     if "$@"; then return; fi
@@ -64,7 +66,7 @@ await() {
   return 1
 }
 ran() { (($(wc -l <runs) >= $1)); }
-is_idle() { [[ $(state) == idle\|* ]]; }
+is_idle() { [[ $(sinfo --noheader --format %T) == idle ]]; }
 inject() { printf '%s\n' "$@" | cat healthy.conf - >next.conf && mv next.conf driver.conf; }
 # A check may be under way, so the second from now is sure to see the change.
 step() {
@@ -85,8 +87,9 @@ step administrator '2.remap_failed = 1'
 step repair
 scontrol update NodeName=node1 State=RESUME
 
-touch paused
 await is_idle
+exec 9>checking
+flock 9
 inject '7.remap_failed = 1'
 echo "job beside the fault: $(job 1)"
 echo "job on it: $(job 8)"
