@@ -64,7 +64,11 @@ void AppendObject(const Schema& schema, std::string_view bytes, JsonIndent inden
   out += '{';
   for (const SchemaField& field : schema.fields) {
     if (!HasJsonField(message, field)) continue;
-    AppendKey(field.name, indent, out);
+    // A field's name needs no escaping.
+    AppendSeparator(indent, out);
+    out += '"';
+    out += field.name;
+    out += indent ? "\": " : "\":";
     AppendJsonField(message, field, Deeper(indent), out);
   }
   AppendClose('}', indent, out);

@@ -36,6 +36,8 @@ WireType WireTypeOf(const SchemaField& field) {
 
 WireMessage::WireMessage(std::string_view bytes) {
   CodedInputStream stream(AsOctets(bytes), static_cast<int>(bytes.size()));
+  // A value takes two bytes or more, and a device has about a hundred.
+  values_.reserve(std::min<size_t>(bytes.size() / 2, 128));
   for (uint32_t tag = stream.ReadTag(); tag != 0; tag = stream.ReadTag()) {
     WireValue value = {tag};
     const uint32_t type = tag & 7U;
@@ -55,8 +57,10 @@ WireMessage::WireMessage(std::string_view bytes) {
 }
 
 std::span<const WireValue> WireMessage::ValuesOf(const SchemaField& field) const {
-  return std::ranges::equal_range(
-      values_, TagOf(field, field.repeated ? kLength : WireTypeOf(field)), {}, &WireValue::tag);
+  const uint32_t tag = TagOf(field, field.repeated ? kLength : WireTypeOf(field));
+  const auto first = std::ranges::lower_bound(values_, tag, {}, &WireValue::tag);
+  return {first, std::find_if(first, values_.end(),
+                              [&](const WireValue& value) { return value.tag != tag; })};
 }
 
 WireValue WireMessage::ValueOf(const SchemaField& field) const {

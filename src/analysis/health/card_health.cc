@@ -20,7 +20,8 @@ std::string WhySkipped(const Field& field, const v1::Device& card) {
   return reading.reason.empty() ? "it was not read" : std::string(reading.reason);
 }
 
-void RunCheck(const HealthCheck& check, const Patient& patient, CardHealth::Result& result) {
+void RunCheck(const HealthCheck& check, const Patient& patient, v1::Severity mildest,
+              CardHealth::Result& result) {
   const v1::Device& card = patient.card;
   const Field& first = *check.fields.front();
   if (!(check.kinds & first.kinds).Has(KindOf(card))) return;
@@ -43,7 +44,7 @@ void RunCheck(const HealthCheck& check, const Patient& patient, CardHealth::Resu
         severity >= v1::SEVERITY_WARNING && severity != v1::SEVERITY_UNKNOWN && check.shows_health;
     if (severity == v1::SEVERITY_UNKNOWN && check.shows_health && DriverWorks(card))
       result.doubt = message;
-    if (fault || DriverWorks(card))
+    if (severity >= mildest && (fault || DriverWorks(card)))
       result.findings.push_back(
           MakeFinding(std::string(check.id), severity, message, FillRemedy(remedy, card)));
   };
@@ -67,7 +68,7 @@ const HealthChecks& AllHealthChecks() {
   return kChecks;
 }
 
-CardHealth::CardHealth(const v1::Host& host) {
+CardHealth::CardHealth(const v1::Host& host, v1::Severity mildest) : mildest_(mildest) {
   // A card comes before its slices.
   for (const v1::Device& device : host.devices()) {
     if (IsCpu(device) || cards_.contains(CardOf(device))) continue;
@@ -82,7 +83,7 @@ const CardHealth::Result& CardHealth::Of(const v1::Device& device) {
   if (card.result) return *card.result;
   Result& result = card.result.emplace(Result());
   for (const HealthCheck& check : AllHealthChecks())
-    RunCheck(check, {*card.device, *card.like_cards}, result);
+    RunCheck(check, {*card.device, *card.like_cards}, mildest_, result);
   return result;
 }
 

@@ -24,7 +24,8 @@ class CardHealth {
     std::optional<std::string> doubt;
   };
 
-  explicit CardHealth(const v1::Host& host);
+  // Findings milder than `mildest` are left out, since they are most of the cost in a fleet.
+  explicit CardHealth(const v1::Host& host, v1::Severity mildest = v1::SEVERITY_UNSPECIFIED);
 
   // A slice or partition has the health of its card.
   const Result& Of(const v1::Device& device);
@@ -36,6 +37,7 @@ class CardHealth {
     std::optional<Result> result;
   };
 
+  v1::Severity mildest_;
   std::map<std::string, Devices> by_product_;
   std::map<std::string_view, Card> cards_;
 };

@@ -25,7 +25,7 @@ std::optional<Gap> DoubtAboutHealth(const v1::Device& device, const CardHealth::
 }  // namespace
 
 void DeriveHealthy(v1::Host& host) {
-  CardHealth cards(host);
+  CardHealth cards(host, v1::SEVERITY_FAILURE);
   for (v1::Device& device : *host.mutable_devices()) {
     if (IsCpu(device)) continue;
     ClearReading(field::kHealthy, device);

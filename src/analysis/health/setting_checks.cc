@@ -18,19 +18,20 @@ Fields SettingsOfLikeCards() {
 }
 
 // Boards of different makers may well differ, and so may a whole card and a partition.
-bool IsSameBoard(const v1::Device& a, const v1::Device& b) {
-  const auto may_match = [&](const Field* field) {
-    return IsSame(Fact::Of(*field, a), Fact::Of(*field, b)) != Truth::kFalse;
-  };
-  return std::ranges::all_of(
-      Fields{&field::kModel, &field::kPciSubsystemId, &field::kPartitionMode}, may_match);
+Devices SameBoards(const Patient& patient) {
+  Devices boards = patient.like_cards;
+  std::erase_if(boards, [](const v1::Device* other) { return !DriverWorks(*other); });
+  for (const Field* field : {&field::kModel, &field::kPciSubsystemId, &field::kPartitionMode}) {
+    const Fact own = Fact::Of(*field, patient.card);
+    std::erase_if(boards, [&](const v1::Device* other) {
+      return IsSame(own, Fact::Of(*field, *other)) == Truth::kFalse;
+    });
+  }
+  return boards;
 }
 
 std::optional<Opinion> JudgeOddCard(const Patient& patient) {
-  Devices boards = patient.like_cards;
-  std::erase_if(boards, [&](const v1::Device* other) {
-    return !DriverWorks(*other) || !IsSameBoard(patient.card, *other);
-  });
+  const Devices boards = SameBoards(patient);
   if (boards.size() < 2) return {{v1::SEVERITY_SKIPPED, "the host has no like card"}};
   std::map<v1::Severity, List> differences;
   for (const Field* field : SettingsOfLikeCards()) {
