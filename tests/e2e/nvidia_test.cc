@@ -145,6 +145,15 @@ TEST_F(Nvidia, AMissingQueryCostsOneSourceAndNoField) {
             "[8,85899345920,25]");
 }
 
+TEST_F(Nvidia, TheOlderMemoryCallGivesNoUsedFigureWhereTheNewerFailed) {
+  AddNvidia("a100x4");
+  Driver("0.nvmlDeviceGetMemoryInfo_v2 = 999\n1.nvmlDeviceGetMemoryInfo_v2 = 13");
+  EXPECT_EQ(Jq("list cuda:0 cuda:1",
+               R"(.devices | map([.memory_size, has("memory_free"), has("memory_used")]))"),
+            "[[85899345920,true,false],[85899345920,true,true]]");
+  EXPECT_THAT(Run("lsxpu check 'gpu.memory_used < 79GiB'"), Exits(3, "memory_used"));
+}
+
 TEST_F(Nvidia, LibraryVersionsComeFromNamesAndHeaders) {
   AddNvidia("b200");
   Write("cuda/include/cuda.h", "#define CUDA_VERSION 12040\n");

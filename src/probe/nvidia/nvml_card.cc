@@ -77,8 +77,8 @@ void ReadNvmlMemory(const NvmlGpu& gpu) {
   const auto first_version = [](const nvml::MemoryV2& memory) {
     return nvml::Memory{memory.total, memory.free, memory.used};
   };
-  const auto memory = gpu.Get<nvml::MemoryV2>(nvml::kGetMemoryV2)
-                          .Map(first_version)
+  const auto newer = gpu.Get<nvml::MemoryV2>(nvml::kGetMemoryV2);
+  const auto memory = newer.Map(first_version)
                           .OrElse([&] { return gpu.Get<nvml::Memory>(nvml::kGetMemory); })
                           .If([](const nvml::Memory& given) { return given.total > 0; });
   if (!Feeds(gpu.device(),
@@ -87,7 +87,8 @@ void ReadNvmlMemory(const NvmlGpu& gpu) {
     return;
   gpu.device().set_memory_size(memory->total);
   gpu.device().set_memory_free(memory->free);
-  gpu.device().set_memory_used(memory->used);
+  // A driver that has both calls counts its own reserve as used in the older one.
+  gpu.Record(field::kMemoryUsed, newer.failed() ? newer.gap() : memory.Map(&nvml::Memory::used));
   gpu.device().set_memory_source(v1::MEMORY_SOURCE_NVML);
 }
 
