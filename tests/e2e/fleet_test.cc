@@ -147,6 +147,9 @@ TEST_F(Fleet, DiffLeavesOutOnlyTheLinksThatACardsLossExplains) {
   EXPECT_THAT(diff, Exits(1, "cuda:1: nvlinks"));
   EXPECT_THAT(diff.out, AllOf(HasSubstr("cuda:2: link to cuda:3"), Not(HasSubstr("to cuda:1")),
                               Not(HasSubstr("cuda:1: link"))));
+  EXPECT_EQ(Out("command lsxpu diff a.json b.json --json >c.json; "
+                "jq -c '.changes[-1] | [.device, .field, .peer]' c.json"),
+            R"(["cuda:2","link","cuda:3"])");
 }
 
 TEST_F(Fleet, DiffTellsABrokenCardFromAFailedProbe) {

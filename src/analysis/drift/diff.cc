@@ -188,6 +188,7 @@ class Differ {
         Add(a.after, ChangeKindOf(same),
             "link to " + b.after->name() + " " + describe(before) + " -> " + describe(after));
     change.set_field("link");
+    change.set_peer(b.after->name());
     change.set_old_value(describe(before));
     change.set_new_value(describe(after));
   }

@@ -34,8 +34,7 @@ std::vector<std::string> ChangeLines(const std::vector<v1::Change>& changes) {
   std::vector<v1::Change> news = changes;
   std::erase_if(news, [&](const v1::Change& change) {
     return change.field() == "link" && std::ranges::any_of(told, [&](const std::string& card) {
-             return change.device() == card ||
-                    change.message().starts_with("link to " + card + " ");
+             return change.device() == card || change.peer() == card;
            });
   });
   std::vector<std::string> lines;
