@@ -112,8 +112,10 @@ v1::Host ProbeHost(const ProbeOptions& options) {
     if (needed(backend)) backend->Start(bus.CardsOf(backend->kinds()));
   }
   if (cards) bus.AwaitLinks(host);
+  Kinds with_own_pids;
   for (const auto& backend : backends) {
     if (cards || needed(backend)) backend->Merge(bus.CardsOf(backend->kinds()), host);
+    if (backend->gives_own_pids()) with_own_pids |= backend->kinds();
   }
 
   SortDevices(host);
@@ -122,7 +124,7 @@ v1::Host ProbeHost(const ProbeOptions& options) {
   for (v1::Device& device : *host.mutable_devices()) {
     DropImpossibleReadings(device);
   }
-  DescribeUse(site, host);
+  DescribeUse(site, with_own_pids, host);
   for (v1::Device& device : *host.mutable_devices()) TidyGaps(device);
   if (options.debug) Explain(pool, host, options.debug);
   return host;

@@ -115,7 +115,7 @@ void AddAmdGpus(const AmdEvidence& evidence, v1::Host& host) {
     gpu.MergeFrom(evidence.libraries.common());
     if (IsFailure(evidence.libraries.outcome()))
       MarkGap(gpu, field::kEnvironmentRocm, GapOfProbe("rocm-libraries", evidence.libraries));
-    AddProcesses(sighting, gpu, false, host);
+    AddProcesses(sighting, gpu, host);
     const auto diagnosis =
         sighting.offered() ? DiagnoseKfdNode(gpu, amd) : DiagnoseCardWithoutNode(gpu, evidence);
     if (diagnosis) {

@@ -39,6 +39,9 @@ class Backend {
   // Waits for its probes, joins them, and adds each device with its state. Reads nothing. If the
   // back end was not started, `cards` are still added, in the state "unknown".
   virtual void Merge(const PciCards& cards, v1::Host& host) = 0;
+
+  // After Merge: whether its driver numbers processes as this one does, even in a container.
+  virtual bool gives_own_pids() const { return false; }
 };
 
 }  // namespace lsxpu

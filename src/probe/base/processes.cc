@@ -43,12 +43,15 @@ void ProbeOwners(const SysDir& root, const std::set<uint32_t>& pids, Reporter& r
   }
 }
 
-void AddOwners(const Site& site, v1::Host& host) {
-  const bool host_pids = SeesHostPids(site.root);
-  const auto trusted = [&](const v1::Process& process) { return host_pids || process.has_user(); };
+// Only for the pids of the `trusted` kinds: any other may be a stranger's number here.
+void AddOwners(const Site& site, Kinds trusted, v1::Host& host) {
+  std::set<std::string> places;
+  for (const v1::Device& device : host.devices()) {
+    if (trusted.Has(KindOf(device))) places.insert(PlaceOf(device));
+  }
   std::set<uint32_t> pids;
   for (const v1::Process& process : host.processes()) {
-    if (trusted(process)) pids.insert(process.pid());
+    if (places.contains(process.device())) pids.insert(process.pid());
   }
   std::map<uint32_t, v1::Process> owners;
   if (site.needs.Has(v1::TOPIC_OWNERS) && !pids.empty()) {
@@ -61,9 +64,8 @@ void AddOwners(const Site& site, v1::Host& host) {
       owners[seen.processes(0).pid()] = seen.processes(0);
   }
   for (v1::Process& process : *host.mutable_processes()) {
-    const bool known = trusted(process) && owners.contains(process.pid());
-    process.clear_user();
-    if (known) process.MergeFrom(owners.at(process.pid()));
+    if (places.contains(process.device()) && owners.contains(process.pid()))
+      process.MergeFrom(owners.at(process.pid()));
   }
 }
 
@@ -91,25 +93,21 @@ Answer<bool> IsIdle(const v1::Device& device, const std::vector<v1::Process*>& p
 
 }  // namespace
 
-// Until DescribeUse, `device` is the place, and an empty `user` marks a pid that is surely as we
-// number it.
-void AddProcesses(const Sighting& sighting, const v1::Device& device, bool own_pids,
-                  v1::Host& host) {
+void AddProcesses(const Sighting& sighting, const v1::Device& device, v1::Host& host) {
   for (const v1::Process& listed : sighting.processes()) {
     v1::Process& process = *host.add_processes() = listed;
     process.set_device(PlaceOf(device));
-    if (own_pids) process.set_user("");
   }
 }
 
-void DescribeUse(const Site& site, v1::Host& host) {
+void DescribeUse(const Site& site, Kinds with_own_pids, v1::Host& host) {
   if (!site.needs.Has(v1::TOPIC_PROCESSES) || std::ranges::all_of(host.devices(), IsCpu)) return;
-  AddOwners(site, host);
+  const bool host_pids = SeesHostPids(site.root);
+  AddOwners(site, host_pids ? kCardKinds : with_own_pids, host);
   std::map<std::string, std::vector<v1::Process*>> by_place;
   for (v1::Process& process : *host.mutable_processes())
     by_place[process.device()].push_back(&process);
   const LockFolder locks;
-  const bool host_pids = SeesHostPids(site.root);
   for (v1::Device& device : *host.mutable_devices()) {
     if (!kCardKinds.Has(KindOf(device))) continue;
     const std::vector<v1::Process*>& processes = by_place[PlaceOf(device)];

@@ -45,7 +45,10 @@ class NvidiaBackend : public Backend {
     evidence.libraries = libraries_.Wait(Role::kDescribes, host);
     evidence.log = log_.Wait(Role::kDescribes, host);
     AddNvidiaGpus(evidence, host);
+    own_pids_ = evidence.kernel.own_pids();
   }
+
+  bool gives_own_pids() const override { return own_pids_; }
 
  private:
   static constexpr Kinds kKind = {v1::KIND_CUDA};
@@ -75,6 +78,7 @@ class NvidiaBackend : public Backend {
   Probe& cuda_;
   Probe& libraries_;
   Probe& log_;
+  bool own_pids_ = false;
 };
 
 }  // namespace

@@ -105,8 +105,7 @@ void AddNvidiaGpus(const NvidiaEvidence& evidence, v1::Host& host) {
   for (NvidiaGpu& gpu : gpus) {
     MarkWhatProbesLeftOut(evidence, gpu.card ? gpus[*gpu.card] : gpu, gpu.device);
     // Those of a card with MIG on are listed on its slices.
-    if (gpu.nvml != nullptr && !gpu.device.mig_mode())
-      AddProcesses(*gpu.nvml, gpu.device, evidence.kernel.own_pids(), host);
+    if (gpu.nvml != nullptr && !gpu.device.mig_mode()) AddProcesses(*gpu.nvml, gpu.device, host);
     *host.add_devices() = std::move(gpu.device);
   }
 }
