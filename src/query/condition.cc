@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "model/fields.h"
 #include "model/inventory.h"
 #include "model/reading.h"
 #include "model/strings.h"
@@ -69,7 +70,10 @@ Topics TopicsOf(const Expression& expression) {
 }
 
 bool NamesState(const Expression& expression) {
-  return NamesField(expression, [](const Field& field) { return field.name.starts_with("state"); });
+  return NamesField(expression, [](const Field& named) {
+    return &named == &field::kState || &named == &field::kStateCause ||
+           &named == &field::kStateReason;
+  });
 }
 
 bool NamesHealth(const Expression& expression) {
