@@ -3,6 +3,7 @@
 #include <pwd.h>
 
 #include <algorithm>
+#include <iterator>
 #include <map>
 #include <set>
 
@@ -43,30 +44,19 @@ void ProbeOwners(const SysDir& root, const std::set<uint32_t>& pids, Reporter& r
   }
 }
 
-// Only for the pids of the `trusted` kinds: any other may be a stranger's number here.
-void AddOwners(const Site& site, Kinds trusted, v1::Host& host) {
-  std::set<std::string> places;
-  for (const v1::Device& device : host.devices()) {
-    if (trusted.Has(KindOf(device))) places.insert(PlaceOf(device));
-  }
+void AddOwners(const Site& site, const std::vector<v1::Process*>& processes, v1::Host& host) {
+  if (!site.needs.Has(v1::TOPIC_OWNERS) || processes.empty()) return;
   std::set<uint32_t> pids;
-  for (const v1::Process& process : host.processes()) {
-    if (places.contains(process.device())) pids.insert(process.pid());
-  }
+  for (const v1::Process* process : processes) pids.insert(process->pid());
+  // A stuck driver may have used up the time.
+  site.pool.LeaveAtLeast(std::chrono::milliseconds(250));
+  Probe& probe = site.pool.Add("owners", kCardKinds);
+  probe.Start([&](const SysDir& root, Reporter& reporter) { ProbeOwners(root, pids, reporter); });
+  const Findings findings = probe.Wait(Probe::Role::kDescribes, host);
   std::map<uint32_t, v1::Process> owners;
-  if (site.needs.Has(v1::TOPIC_OWNERS) && !pids.empty()) {
-    // A stuck driver may have used up the time.
-    site.pool.LeaveAtLeast(std::chrono::milliseconds(250));
-    Probe& probe = site.pool.Add("owners", kCardKinds);
-    probe.Start([&](const SysDir& root, Reporter& reporter) { ProbeOwners(root, pids, reporter); });
-    const Findings findings = probe.Wait(Probe::Role::kDescribes, host);
-    for (const Sighting& seen : findings.sightings())
-      owners[seen.processes(0).pid()] = seen.processes(0);
-  }
-  for (v1::Process& process : *host.mutable_processes()) {
-    if (places.contains(process.device()) && owners.contains(process.pid()))
-      process.MergeFrom(owners.at(process.pid()));
-  }
+  for (const Sighting& seen : findings.sightings())
+    owners[seen.processes(0).pid()] = seen.processes(0);
+  for (v1::Process* process : processes) process->MergeFrom(owners[process->pid()]);
 }
 
 // A process outside a container may be missing from the list, while its memory and its load show.
@@ -102,11 +92,17 @@ void AddProcesses(const Sighting& sighting, const v1::Device& device, v1::Host& 
 
 void DescribeUse(const Site& site, Kinds with_own_pids, v1::Host& host) {
   if (!site.needs.Has(v1::TOPIC_PROCESSES) || std::ranges::all_of(host.devices(), IsCpu)) return;
-  const bool host_pids = SeesHostPids(site.root);
-  AddOwners(site, host_pids ? kCardKinds : with_own_pids, host);
   std::map<std::string, std::vector<v1::Process*>> by_place;
   for (v1::Process& process : *host.mutable_processes())
     by_place[process.device()].push_back(&process);
+  const bool host_pids = SeesHostPids(site.root);
+  // Any other pid may be a stranger's number here.
+  std::vector<v1::Process*> trusted;
+  for (const v1::Device& device : host.devices()) {
+    if (host_pids || with_own_pids.Has(KindOf(device)))
+      std::ranges::copy(by_place[PlaceOf(device)], std::back_inserter(trusted));
+  }
+  AddOwners(site, trusted, host);
   const LockFolder locks;
   for (v1::Device& device : *host.mutable_devices()) {
     if (!kCardKinds.Has(KindOf(device))) continue;
