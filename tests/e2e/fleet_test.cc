@@ -39,6 +39,18 @@ TEST_F(Fleet, ASnapshotAnswersAsTheMachineDid) {
   }
 }
 
+TEST_F(Fleet, SnapshotsOfRelease11OpenWhole) {
+  const std::string stem = "$SOURCE/tests/data/snapshots/v1-release-1.1";
+  for (const std::string end :
+       {".json", ".protojson.json", ".txtpb", ".pb", ".delimited --input-format delimited"}) {
+    EXPECT_EQ(Out("command lsxpu snapshot --from " + stem + end + " | jq -S ."),
+              Out("jq -S . " + stem + ".json"))
+        << end;
+    EXPECT_THAT(Run("command lsxpu doctor --format oneline --from " + stem + end),
+                Exits(1, "ecc cuda:1"));
+  }
+}
+
 TEST_F(Fleet, SnapshotsOfFormatVersion1OpenWhole) {
   for (const std::string file : {"v1.json", "v1.protojson.json", "v1.txtpb", "v1.pb",
                                  "v1.delimited --input-format delimited"}) {
