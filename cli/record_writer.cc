@@ -53,9 +53,11 @@ class RecordWriter : public DeviceWriter {
     // Only a column that is named has the InfoROM read.
     const bool whole = standard_ && (detailed_ || !IsTable());
     if (whole)
-      return named_topics_ | (kEverything.topics - Topics{v1::TOPIC_PEERS, v1::TOPIC_INFOROM});
+      return named_topics_ |
+             (kEverything.topics - Topics{v1::TOPIC_PEERS, v1::TOPIC_INFOROM, v1::TOPIC_NODE});
     return TopicsOf(columns_) |
-           (standard_ && format_ != Format::kCsv ? field::kHealthy.topics : Topics());
+           (standard_ && format_ != Format::kCsv ? field::kHealthy.topics | field::kLocked.topics
+                                                 : Topics());
   }
 
   void Add(const v1::Host& host, const Devices& devices) override {
@@ -102,8 +104,9 @@ class RecordWriter : public DeviceWriter {
     DeviceTable table(columns_, true, style_);
     for (v1::Device lasting :
          devices | std::views::transform([](const v1::Device* device) { return *device; })) {
-      for (const Field* field : {&field::kMemoryUsed, &field::kUtilization, &field::kTemperature,
-                                 &field::kNumProcesses, &field::kLocked})
+      for (const Field* field :
+           Fields{&field::kMemoryUsed, &field::kUtilization, &field::kTemperature,
+                  &field::kNumProcesses, &field::kLocked})
         field->copy(v1::Device(), lasting);
       table.Add(lasting);
     }

@@ -13,6 +13,7 @@
 #include "model/environment.h"
 #include "model/fields.h"
 #include "model/inventory.h"
+#include "model/older_writers.h"
 #include "model/printable.h"
 #include "probe/probe.h"
 #include "query/host_filter.h"
@@ -75,24 +76,11 @@ Source::Source(const Options& options, Console& console)
 }
 
 v1::Host Source::Probe(Needs needs) const {
-  std::error_code ignored;
-  if (options_.driver_dir && !std::filesystem::is_directory(*options_.driver_dir, ignored)) {
-    throw Error("--driver-dir: " + Quoted(*options_.driver_dir) + " is not a folder",
-                "name the folder that holds libcuda.so.1 and libnvidia-ml.so.1");
-  }
-  try {
-    v1::Host host =
-        ProbeHost({.needs = needs,
-                   .sysroot = options_.sysroot,
-                   .driver_dir = options_.driver_dir,
-                   .timeout = TimeoutOf(options_),
-                   .debug = options_.debug ? [&](const std::string& line) { console_.Debug(line); }
-                                           : ProbeOptions().debug});
-    AssignTfNames(task_, needs.kinds, host);
-    return host;
-  } catch (const Error& error) {
-    throw error.In("--sysroot");
-  }
+  ProbeOptions probing = {needs, options_.sysroot, options_.driver_dir, TimeoutOf(options_)};
+  if (options_.debug) probing.debug = [&](const std::string& line) { console_.Debug(line); };
+  v1::Host host = options_.program.empty() ? ProbeHost(probing) : ProbeHostApart(probing);
+  AssignTfNames(task_, needs.kinds, host);
+  return host;
 }
 
 v1::Host Source::ReadAttributes(const std::string& path) const {
@@ -121,7 +109,10 @@ void Source::Announce(const v1::Host& host, Kinds kinds) {
 
 void Source::ForEachHost(Needs needs, const std::function<void(v1::Host&)>& visit) {
   const auto deliver = [&](v1::Host& host) {
-    if (!as_saved_) DeriveFields(derived_.value_or(needs), host);
+    if (!as_saved_) {
+      SettleOlderWriter(host);
+      DeriveFields(derived_.value_or(needs), host);
+    }
     Announce(host, needs.kinds);
     visit(host);
   };

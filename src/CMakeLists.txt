@@ -9,7 +9,8 @@ function(lsxpu_layer name)
   target_link_libraries(lsxpu_${name} PUBLIC ${ARGN} PRIVATE lsxpu_warnings)
 endfunction()
 
-add_executable(lsxpu_generator generator/catalogue.cc generator/main.cc generator/schemas.cc model/strings.cc)
+add_executable(lsxpu_generator
+  generator/catalogue.cc generator/json_limits.cc generator/main.cc generator/schemas.cc model/strings.cc)
 target_include_directories(lsxpu_generator PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 # Everything else waits for it to be built, and it runs for a millisecond.
 target_compile_options(lsxpu_generator PRIVATE -O0)

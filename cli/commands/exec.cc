@@ -129,8 +129,13 @@ class Launcher {
   }
 
   Judgement Attempt() {
+    // This process has no deadline, so it touches no folder in which a probe got stuck.
+    for (const v1::ProbeReport& probe : host_.probes()) {
+      if (locks_ && probe.probe() == kLocksProbe && IsFailure(probe.outcome()))
+        return {Truth::kUnknown, "the lock folder cannot be read: " + probe.message()};
+    }
     std::optional<Reservation> reservation;
-    if (locks_) reservation.emplace().Refresh(host_);
+    if (locks_ && std::ranges::any_of(host_.devices(), IsGpu)) reservation.emplace().Refresh(host_);
     const GpuChoice::Result chosen = choice_.Choose(host_);
     if (chosen.found.truth != Truth::kTrue) return chosen.found;
     if (chosen.gpus.size() < of_ctest_.size() && !options_.where.empty())

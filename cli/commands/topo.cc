@@ -13,7 +13,8 @@ namespace lsxpu {
 Truth RunTopo(const Options& options, Console& console) {
   const Selection selection(options.arguments, options.where, Selection::Reach::kPortsToo);
   const Needs needs =
-      selection.needs() | Needs{kCpuKind, {v1::TOPIC_PORT, v1::TOPIC_LOCATION, v1::TOPIC_PEERS}};
+      selection.needs() |
+      Needs{kCpuKind, {v1::TOPIC_PORT, v1::TOPIC_LOCATION, v1::TOPIC_ADAPTERS, v1::TOPIC_PEERS}};
   const bool narrowed = !options.arguments.empty() || !options.where.empty();
   const Format format = options.format.value_or(Format::kText);
   const TextStyle style = Console::Style(options);

@@ -40,8 +40,9 @@ std::string ShowValue(const Comparison& comparison, const Value& value) {
   return FormatBare(*comparison.field, value);
 }
 
-std::string ShowOnDevice(const Comparison& comparison, const v1::Device& device) {
-  const Reading reading = Read(*comparison.field, device);
+template <typename Subject>
+std::string ShowOn(const Comparison& comparison, const Subject& subject) {
+  const Reading reading = Read(*comparison.field, subject);
   return reading.how == Known::kCannotHave ? "none" : ShowValue(comparison, reading.value);
 }
 
@@ -90,7 +91,11 @@ class Explainer {
   std::string Found(const Expression& leaf, bool negated) {
     using Form = Expression::Form;
     const Comparison& comparison = leaf.comparison;
-    if (leaf.form == Form::kHost) return ShowValue(comparison, comparison.field->get(host_));
+    if (leaf.form == Form::kHost) {
+      if (with_notes_ && Read(*comparison.field, host_).open())
+        Note("", DescribeGap(*comparison.field, host_));
+      return ShowOn(comparison, host_);
+    }
     const Census census(leaf, host_, counting_);
     if (with_notes_) NoteDevices(leaf, census, negated);
     if (leaf.form == Form::kCount) {
@@ -123,7 +128,7 @@ class Explainer {
     std::vector<std::pair<std::string, Devices>> groups;
     for (const Census::Entry& entry : census.entries()) {
       if (entry.counts() == Truth::kFalse) continue;
-      const std::string shown = ShowOnDevice(comparison, *entry.device);
+      const std::string shown = ShowOn(comparison, *entry.device);
       auto group = std::ranges::find(groups, shown, &std::pair<std::string, Devices>::first);
       if (group == groups.end()) group = groups.insert(group, {shown, {}});
       group->second.push_back(entry.device);
@@ -182,7 +187,7 @@ class Explainer {
     for (const Expression* test : DecidingTests(condition, device)) {
       const Comparison& comparison = test->comparison;
       if (comparison.field == nullptr) return;
-      facts.push_back(std::string(comparison.field->name) + " " + ShowOnDevice(comparison, device));
+      facts.push_back(std::string(comparison.field->name) + " " + ShowOn(comparison, device));
     }
     Note(device.name(), " does not count: it has " + Join(facts, " and "));
     for (const Expression* test : DecidingTests(condition, device)) {

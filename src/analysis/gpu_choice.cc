@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "analysis/health/card_health.h"
+#include "analysis/health/examination.h"
 #include "analysis/pick.h"
 #include "model/error.h"
 #include "model/printable.h"
@@ -16,7 +16,7 @@ namespace {
 
 std::vector<std::string> WarnOfFailed(const v1::Host& host, const Devices& gpus) {
   std::vector<std::string> warnings;
-  CardHealth health(host);
+  Examination health(host);
   for (const v1::Device* gpu : gpus) {
     if (gpu->exclusively_held())
       warnings.push_back(gpu->name() + " is in exclusive mode, and another process has it");
@@ -61,6 +61,7 @@ Needs GpuChoice::needs() const {
   needs.topics |= TopicsOf(wish_.required);
   if (count_ || wish_.hands_out) needs.topics |= field::kHealthy.topics;
   if (count_) needs.topics |= field::kMemoryFree.topics;
+  if (count_ || wish_.unlocked) needs.topics |= field::kLocked.topics;
   if (count_ > 1U) needs.topics |= {v1::TOPIC_PEERS};
   return needs;
 }

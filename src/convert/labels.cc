@@ -58,9 +58,9 @@ void AddGroup(const std::string& group, const v1::Host& host, Kinds kinds, Devic
   });
   labels[group + ".count"] = std::to_string(devices.size());
   for (const Field* field :
-       {&field::kVendor, &field::kModel, &field::kArchitecture, &field::kMemorySize,
-        &field::kComputeCapability, &field::kDriverVersion, &field::kRate, &field::kLinkLayer,
-        &field::kHealthy})
+       Fields{&field::kVendor, &field::kModel, &field::kArchitecture, &field::kMemorySize,
+              &field::kComputeCapability, &field::kDriverVersion, &field::kRate, &field::kLinkLayer,
+              &field::kHealthy})
     AddIfCommon(
         group + "." + (field == &field::kMemorySize ? "memory" : ReplaceAll(field->name, "_", "-")),
         *field, devices, labels);

@@ -93,6 +93,22 @@ Access AccessOfEntry(std::string_view key) {
           fmt::format("CopyEntry(from.@(), *to.mutable_@(), \"{}\");", key)};
 }
 
+// The C++ type of a field's value, and the expression that gives it as an optional.
+std::pair<std::string, std::string> TypedAccessOf(const FieldDescriptor& field,
+                                                  const Access& access, bool entry) {
+  if (entry) return {"std::string", "OptionalOf<std::string>(" + access.get + ")"};
+  if (field.message_type() == v1::Xid::descriptor())
+    return {"std::vector<XidReports>", "ReportsOf(from.@())"};
+  if (field.is_repeated()) return {"List", "OptionalOf<List>(" + access.get + ")"};
+  const std::string name(field.cpp_type_name());
+  const std::string type = field.enum_type() != nullptr ? CppName(*field.enum_type())
+                           : name == "string"           ? "std::string"
+                           : Contains(name, "int")      ? name + "_t"
+                                                        : name;
+  const char* present = field.enum_type() != nullptr ? "!NameOf(from.@()).empty()" : "from.has_@()";
+  return {type, fmt::format("{} ? std::optional<{}>(from.@()) : std::nullopt", present, type)};
+}
+
 std::string Functions(const FieldDescriptor& field, const Access& access) {
   const std::string_view owner = field.containing_type()->name();
   const std::string from = fmt::format("const auto& from = static_cast<const v1::{}&>(a);", owner);
@@ -182,16 +198,20 @@ class Generator {
     std::vector<int> topics(info.also().begin(), info.also().end());
     topics.push_back(info.topic());
 
-    header_ += fmt::format("extern const Field {};\n", ConstantName(name));
+    const std::string owner = fmt::format("v1::{}", field.containing_type()->name());
+    const auto [type, typed_get] = TypedAccessOf(field, access, key != nullptr);
+    const std::string declaration =
+        fmt::format("const TypedField<{}, {}> {}", owner, type, ConstantName(name));
+    header_ += "extern " + declaration + ";\n";
     all_.push_back("&" + ConstantName(name));
     fields_ += fmt::format(
-        "constinit const Field {} = {{.name = {}, .number = {}, .alias = {}, .key = {}, .help = "
-        "{}, .heading = "
-        "{},\n"
+        "constinit {} = {{{{.name = {}, .number = {}, .alias = {}, .key = {},\n"
+        ".help = {}, .heading = {},\n"
         ".absent_note = {}, .values = {}, .type = FieldType::{}, .whole = {},\n"
         ".unit = v1::FieldInfo::{}, .stability = v1::FieldInfo::{}, .kinds = {}, .topic = v1::{},\n"
-        ".topics = {}, .of_card = {}, .known_with = {},\n{}}};\n",
-        ConstantName(name), Literal(name), field.number(), Literal(info.alias()),
+        ".topics = {}, .of_card = {}, .of_host = {}, .known_with = {},\n{}}},\n"
+        "[](const {}& from) {{ return {}; }}}};\n",
+        declaration, Literal(name), field.number(), Literal(info.alias()),
         Literal(key != nullptr ? key->name() : ""),
         Literal(key != nullptr ? key->help() : info.help()),
         Literal(info.heading().empty() ? heading : info.heading()), Literal(info.absent_note()),
@@ -200,9 +220,9 @@ class Generator {
         KindsOf(key != nullptr ? key->only() : info.only(), info.except()) +
             (info.ports() ? " | kPortKind" : ""),
         v1::Topic_Name(info.topic()), SetOf("Topics", *v1::Topic_descriptor(), topics),
-        info.scope() == v1::FieldInfo::CARD,
+        info.scope() == v1::FieldInfo::CARD, field.containing_type() == v1::Host::descriptor(),
         info.known_with().empty() ? "nullptr" : "&" + ConstantName(info.known_with()),
-        Functions(field, access));
+        Functions(field, access), owner, ReplaceAll(typed_get, "@", field.name()));
   }
 
   std::string header_;

@@ -6,6 +6,7 @@
 
 #include "determined/device/v1/device.pb.h"
 #include "generator/generator.h"
+#include "generator/json_limits.h"
 #include "lsxpu/v1/reports.pb.h"
 #include "model/strings.h"
 #include "tensorflow/core/protobuf/device_filters.pb.h"
@@ -37,8 +38,9 @@ bool IsAlwaysInJson(const FieldDescriptor& field) {
   // In the device record an empty list is an absent fact. Elsewhere `.problems[]` must work,
   // though a snapshot that is converted gains no list that it lacked.
   if (field.is_repeated()) {
+    constexpr int kLastListOfFirstHost = 10;
     return owner != "Device" && field.name() != "speaks_of" &&
-           (owner != "Host" || (field.name() != "ports" && field.name() != "processes"));
+           (owner != "Host" || field.number() <= kLastListOfFirstHost);
   }
   // In these upstream fields a zero stands for a fact that is not known.
   const bool zero_is_unknown = field.type() == FieldDescriptor::TYPE_STRING ||
@@ -86,6 +88,7 @@ class SchemaGenerator {
     std::string fields;
     for (int i = 0; i < type.field_count(); ++i) {
       const FieldDescriptor& field = *type.field(i);
+      RequireWritableAsJson(field);
       fields += fmt::format(
           "{{\"{}\", {}, SchemaField::Type::{}, {}, {}, {}, {}}},\n", field.name(), field.number(),
           SchemaTypeOf(field), field.is_repeated(), IsAlwaysInJson(field),
@@ -111,6 +114,7 @@ class SchemaGenerator {
 }  // namespace
 
 std::string GenerateSchemas() {
+  RequireReadableFromJson(*v1::Snapshot::descriptor());
   SchemaGenerator generator;
   // One message of each file that can be printed.
   for (const pb::Descriptor* message :

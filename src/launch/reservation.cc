@@ -24,7 +24,7 @@ constexpr const char* kHeldVariable = "LSXPU_HELD_LOCKS";
 
 bool IsLockedByThisJob(const v1::Device& device) {
   const std::string held = GetEnv(kHeldVariable).value_or("");
-  return std::ranges::count(Split(held, '\n'), LockFolder().PathFor(device)) > 0;
+  return std::ranges::count(Split(held, '\n'), LockFolder::PathFor(device)) > 0;
 }
 
 Reservation::Reservation() : folder_(true) {
@@ -61,7 +61,7 @@ bool Reservation::Take(const Devices& gpus) const {
       throw Error("cannot keep a lock: " + ErrnoText());
   }
   std::string held = GetEnv(kHeldVariable).value_or("");
-  for (const v1::Device* gpu : gpus) held += folder_.PathFor(*gpu) + "\n";
+  for (const v1::Device* gpu : gpus) held += LockFolder::PathFor(*gpu) + "\n";
   setenv(kHeldVariable, held.c_str(), 1);
   return true;
 }

@@ -42,4 +42,14 @@ Value ListValue(const google::protobuf::RepeatedPtrField<v1::Xid>& xids) {
   return codes.empty() ? Value() : Value(std::move(codes));
 }
 
+std::optional<std::vector<XidReports>> ReportsOf(
+    const google::protobuf::RepeatedPtrField<v1::Xid>& xids) {
+  std::vector<XidReports> all;
+  for (const v1::Xid& xid : xids) {
+    all.push_back({xid.code(), xid.count(), xid.has_age() ? std::optional(xid.age()) : std::nullopt,
+                   xid.has_fatal() ? std::optional(xid.fatal()) : std::nullopt});
+  }
+  return all.empty() ? std::nullopt : std::optional(all);
+}
+
 }  // namespace lsxpu

@@ -34,4 +34,11 @@ Value ListValue(const TextMap& map);
 Value EntryValue(const TextMap& map, const std::string& key);
 void CopyEntry(const TextMap& from, TextMap& to, const std::string& key);
 
+template <typename T>
+std::optional<T> OptionalOf(Value value) {
+  return IsAbsent(value) ? std::nullopt : std::optional(std::get<T>(std::move(value)));
+}
+std::optional<std::vector<XidReports>> ReportsOf(
+    const google::protobuf::RepeatedPtrField<v1::Xid>& xids);
+
 }  // namespace lsxpu

@@ -2,6 +2,8 @@
 
 #include <google/protobuf/message.h>
 
+#include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -48,6 +50,8 @@ struct Field {
   // Its own, and those that it is worked out from.
   Topics topics;
   bool of_card = false;
+  // A field of Host, and not of Device.
+  bool of_host = false;
   const Field* known_with = nullptr;
 
   // The messages are the Device or Host that the field belongs to. An enum value that is newer
@@ -57,6 +61,21 @@ struct Field {
   void (*set)(google::protobuf::Message& to, const Value& value) = nullptr;
   // Absence is copied too.
   void (*copy)(const google::protobuf::Message& from, google::protobuf::Message& to) = nullptr;
+};
+
+// What the constants of the catalogue really are. `Owner` is Device or Host.
+template <typename Owner, typename T>
+struct TypedField : Field {
+  std::optional<T> (*value)(const Owner&) = nullptr;
+};
+
+// The kernel log's reports of one Xid on one card.
+struct XidReports {
+  uint32_t code = 0;
+  uint32_t count = 0;
+  // Seconds since the latest.
+  std::optional<uint64_t> age;
+  std::optional<bool> fatal;
 };
 
 using Fields = std::vector<const Field*>;

@@ -96,14 +96,6 @@ void SetPortsApart(v1::Host& host) {
   devices.erase(first, devices.end());
 }
 
-bool WasLookedFor(const v1::Host& host, v1::Kind kind) {
-  const auto names_it = [&](const v1::ProbeReport& probe) {
-    return std::ranges::count(probe.speaks_of(), kind) > 0;
-  };
-  return VendorOf(kind).category <= v1::CATEGORY_GPU ||
-         std::ranges::any_of(host.probes(), names_it);
-}
-
 const v1::Device* FindCpu(const v1::Host& host) {
   for (const v1::Device& device : host.devices()) {
     if (device.type() == v1::DEVICE_TYPE_CPU) return &device;

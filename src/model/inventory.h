@@ -85,8 +85,6 @@ inline constexpr const char* kMissingHostProbe = "snapshot";
 inline bool IsMissing(const v1::Host& host) {
   return !host.probes().empty() && host.probes(0).probe() == kMissingHostProbe;
 }
-// False where the host was saved by a release that did not know the kind.
-bool WasLookedFor(const v1::Host& host, v1::Kind kind);
 // The probes for these kinds that did not end well.
 std::vector<v1::Problem> ProblemsOf(const v1::Host& host, Kinds kinds);
 const v1::ProbeReport* FindFailedProbe(const v1::Host& host, Kinds kinds);

@@ -16,14 +16,16 @@ using Marks = google::protobuf::RepeatedPtrField<std::string>;
 
 constexpr std::array kGravestFirst = {Known::kFailed, Known::kNotRead, Known::kNotSupported};
 
-const Marks& MarksOf(const v1::Device& device, Known how) {
-  if (how == Known::kNotSupported) return device.unsupported();
-  return how == Known::kFailed ? device.unreadable() : device.unread();
+template <typename Subject>
+const Marks& MarksOf(const Subject& subject, Known how) {
+  if (how == Known::kNotSupported) return subject.unsupported();
+  return how == Known::kFailed ? subject.unreadable() : subject.unread();
 }
 
-Marks& MutableMarks(v1::Device& device, Known how) {
-  if (how == Known::kNotSupported) return *device.mutable_unsupported();
-  return how == Known::kFailed ? *device.mutable_unreadable() : *device.mutable_unread();
+template <typename Subject>
+Marks& MutableMarks(Subject& subject, Known how) {
+  if (how == Known::kNotSupported) return *subject.mutable_unsupported();
+  return how == Known::kFailed ? *subject.mutable_unreadable() : *subject.mutable_unread();
 }
 
 bool IsMarkOf(std::string_view entry, const Field& field) {
@@ -31,9 +33,10 @@ bool IsMarkOf(std::string_view entry, const Field& field) {
   return entry.starts_with(field.name) && (entry.size() == end || entry[end] == ':');
 }
 
-std::optional<Reading> FindMark(const Field& field, const v1::Device& device) {
+template <typename Subject>
+std::optional<Reading> FindMark(const Field& field, const Subject& subject) {
   for (const Known how : kGravestFirst) {
-    for (const std::string& entry : MarksOf(device, how)) {
+    for (const std::string& entry : MarksOf(subject, how)) {
       if (IsMarkOf(entry, field)) return Reading{.how = how, .reason = SplitGapEntry(entry).second};
     }
   }
@@ -41,6 +44,25 @@ std::optional<Reading> FindMark(const Field& field, const v1::Device& device) {
 }
 
 Gap GapOf(const Reading& reading) { return {reading.how, std::string(reading.reason)}; }
+
+// For a field without a value: its mark, or what follows from the field that it is known with.
+template <typename Subject>
+std::optional<Reading> ExplainAbsence(const Field& field, const Subject& subject) {
+  if (auto marked = FindMark(field, subject)) return marked;
+  if (field.known_with == nullptr) return std::nullopt;
+  const Reading witness = Read(*field.known_with, subject);
+  return witness.open() ? witness : Reading{.how = Known::kCannotHave};
+}
+
+std::string GapText(const Field& field, const Reading& reading, std::string_view if_lacking) {
+  const std::string_view why = reading.how == Known::kNotSupported ? if_lacking : reading.reason;
+  return fmt::format("{} is unknown{}{}", field.name, why.empty() ? "" : ": ", why);
+}
+
+std::string MarkText(const Field& field, const Gap& gap) {
+  const std::string name(field.name);
+  return gap.how == Known::kNotSupported ? name : name + ": " + Printable(gap.reason);
+}
 
 }  // namespace
 
@@ -59,29 +81,30 @@ Reading Read(const Field& field, const v1::Device& device) {
     return {.how = Known::kFailed, .reason = "its value is newer than this lsxpu"};
   }
   if (!IsAbsent(value)) return {Known::kYes, std::move(value)};
-  if (auto marked = FindMark(field, device)) return *marked;
-  if (field.known_with != nullptr) {
-    const Reading witness = Read(*field.known_with, device);
-    return witness.open() ? witness : Reading{.how = Known::kCannotHave};
-  }
+  if (auto explained = ExplainAbsence(field, device)) return *explained;
   return state_known ? Reading() : Reading{.how = Known::kFailed, .reason = device.state_reason()};
 }
 
+Reading Read(const Field& field, const v1::Host& host) {
+  Value value = field.get(host);
+  if (!IsAbsent(value)) return {Known::kYes, std::move(value)};
+  return ExplainAbsence(field, host).value_or(Reading());
+}
+
 std::string DescribeGap(const Field& field, const v1::Device& device) {
-  const Reading reading = Read(field, device);
-  const std::string_view why =
-      reading.how == Known::kNotSupported ? "the device does not give it" : reading.reason;
-  return fmt::format("{} is unknown{}{}", field.name, why.empty() ? "" : ": ", why);
+  return GapText(field, Read(field, device), "the device does not give it");
+}
+
+std::string DescribeGap(const Field& field, const v1::Host& host) {
+  return GapText(field, Read(field, host), "the host does not give it");
 }
 
 void MarkGap(v1::Device& device, const Field& field, const Gap& gap) {
-  std::string entry(field.name);
-  if (gap.how != Known::kNotSupported) entry += ": " + Printable(gap.reason);
-  MutableMarks(device, gap.how).Add(std::move(entry));
+  MutableMarks(device, gap.how).Add(MarkText(field, gap));
 }
 
-void MarkGaps(v1::Device& device, const Fields& fields, const Gap& gap) {
-  for (const Field* field : fields) MarkGap(device, *field, gap);
+void MarkGap(v1::Host& host, const Field& field, const Gap& gap) {
+  MutableMarks(host, gap.how).Add(MarkText(field, gap));
 }
 
 bool IsMarkedFailed(const Field& field, const v1::Device& device) {

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "lsxpu/v1/inventory.pb.h"
 #include "model/fields.h"
 
 namespace lsxpu {
@@ -33,9 +34,11 @@ struct Reading {
 
 // The one place that says what an absent value means.
 Reading Read(const Field& field, const v1::Device& device);
+Reading Read(const Field& field, const v1::Host& host);
 
 // "power is unknown: the card is asleep", for an open reading.
 std::string DescribeGap(const Field& field, const v1::Device& device);
+std::string DescribeGap(const Field& field, const v1::Host& host);
 
 // Why a probe has no value for a field.
 struct Gap {
@@ -47,7 +50,12 @@ struct Gap {
 
 void MarkGap(v1::Device& device, const Field& field, const Gap& gap);
 
-void MarkGaps(v1::Device& device, const Fields& fields, const Gap& gap);
+void MarkGap(v1::Host& host, const Field& field, const Gap& gap);
+
+template <typename Subject>
+void MarkGaps(Subject& subject, const Fields& fields, const Gap& gap) {
+  for (const Field* field : fields) MarkGap(subject, *field, gap);
+}
 
 // For probes, whose devices have no state yet.
 bool IsMarkedFailed(const Field& field, const v1::Device& device);

@@ -133,4 +133,10 @@ std::optional<std::chrono::milliseconds> ParseDuration(std::string_view text,
   return std::chrono::milliseconds(static_cast<int64_t>(Round(milliseconds)));
 }
 
+std::string FormatAge(uint64_t seconds) {
+  constexpr uint64_t kHour = 3600;
+  if (seconds >= 48 * kHour) return Counted(seconds / (24 * kHour), "day");
+  return seconds >= 2 * kHour ? Counted(seconds / kHour, "hour") : Counted(seconds / 60, "minute");
+}
+
 }  // namespace lsxpu

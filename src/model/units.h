@@ -38,6 +38,9 @@ std::string FormatQuantity(double value, Unit unit);
 // equal to `other`.
 std::string FormatApart(double value, double other, Unit unit, const Scale* scale = nullptr);
 
+// "16 minutes", "3 days".
+std::string FormatAge(uint64_t seconds);
+
 // Reads "500ms", "10s", "2m", "3h", "1d", or a number of seconds.
 std::optional<std::chrono::milliseconds> ParseDuration(
     std::string_view text, std::chrono::hours most = std::chrono::hours(24));

@@ -52,6 +52,12 @@ struct Vendor {
     std::string_view node_prefix;
   };
 
+  // A file that shows the vendor's driver, with what it must hold if that matters.
+  struct Sign {
+    std::string_view path;
+    std::string_view text;
+  };
+
   v1::Kind kind;
   v1::DeviceType type;
   v1::Category category;
@@ -62,6 +68,16 @@ struct Vendor {
   std::vector<Product> products;
   // Programs reach it through vfio, which for others means that a virtual machine has it.
   bool uses_vfio = false;
+  // The kernel drivers that it works with, by the start of their names. With none, any but vfio.
+  std::vector<std::string_view> kernel_drivers;
+  // Nodes that a program must open, whichever card it uses.
+  std::vector<std::string_view> control_nodes;
+  // Any of these starts its probes even where PCI shows no card.
+  std::vector<Sign> signs;
+  // The same under WSL, where Windows hides each GPU behind a device of its own.
+  std::vector<Sign> wsl_signs;
+  // A library of the vendor talks to the card, so one that works with it is awake.
+  bool asked_through_library = false;
   // A runtime gives it an `ordinal`.
   bool numbered = false;
   // Most hosts that have such a GPU never compute on it. One inside the processor counts only
@@ -69,8 +85,10 @@ struct Vendor {
   bool seldom_used = false;
   // The folder in which its kernel module names its cards by address.
   std::string_view card_list;
-  // Followed by `device_minor`.
+  // Its own node is this and a number: for a GPU, `device_minor`.
   std::string_view node_prefix;
+  // The folder in its PCI function that has an entry named as that node is.
+  std::string_view node_folder;
   // What `uuid` can start with, in lower case.
   std::vector<std::string_view> uuid_prefixes;
   // What `architecture` starts with.
@@ -116,6 +134,10 @@ Kinds KindsWhere(const Predicate& predicate) {
     if (predicate(vendor)) kinds |= Kinds{vendor.kind};
   }
   return kinds;
+}
+
+inline Kinds GpuKinds() {
+  return KindsWhere([](const Vendor& vendor) { return vendor.category == v1::CATEGORY_GPU; });
 }
 
 // A type that is newer than this release counts as `other`.

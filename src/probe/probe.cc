@@ -9,15 +9,20 @@
 #include <ctime>
 #include <set>
 
+#include "model/error.h"
 #include "model/fields.h"
 #include "model/inventory.h"
+#include "model/older_writers.h"
 #include "model/printable.h"
 #include "probe/accelerators/backend.h"
 #include "probe/amd/backend.h"
 #include "probe/base/plausible.h"
 #include "probe/base/processes.h"
 #include "probe/cpu/backend.h"
+#include "probe/host/kernel_log.h"
+#include "probe/host/survey.h"
 #include "probe/intel/backend.h"
+#include "probe/ladder/ladder.h"
 #include "probe/nvidia/backend.h"
 #include "probe/other/backend.h"
 #include "probe/pci/bus.h"
@@ -36,24 +41,23 @@ SysDir OpenRoot(const ProbeOptions& options) {
   return options.sysroot ? SysDir::Sysroot(*options.sysroot) : SysDir::Live();
 }
 
-void DescribeHost(const SysDir& root, v1::Host& host) {
-  std::optional<std::string> name;
-  std::optional<std::string> kernel;
-  if (utsname system = {}; root.live() && uname(&system) == 0) {
-    name = CleanName(system.nodename);
-    kernel = CleanName(system.release);
-  } else {
-    name = root.Line("proc/sys/kernel/hostname").ValueOr(CleanName(Split(root.path(), '/').back()));
-    if (const auto release = root.Line("proc/sys/kernel/osrelease")) kernel = *release;
-  }
-  host.set_name(name->empty() ? "localhost" : *name);
-  host.set_format_version(kFormatVersion);
-  host.set_newest_field(std::ranges::max(field::All(), {}, &Field::number)->number);
-  if (kernel) host.set_kernel(*kernel);
-  if (const auto boot = root.Line("proc/sys/kernel/random/boot_id")) host.set_boot_id(*boot);
-  // A sysroot was captured at some other time.
-  if (root.live())
+void DescribeHost(const ProbeOptions& options, const Findings& survey, v1::Host& host) {
+  if (survey.outcome() == v1::OUTCOME_UNAVAILABLE)
+    throw Error("--sysroot: " + survey.message(),
+                "name a folder that holds a machine's proc/ and sys/");
+  if (survey.outcome() == v1::OUTCOME_ERROR)
+    throw Error("--driver-dir: " + survey.message(),
+                "name the folder that holds libcuda.so.1 and libnvidia-ml.so.1");
+  host.MergeFrom(survey.host());
+  if (utsname system = {}; !options.sysroot && uname(&system) == 0) {
+    host.set_name(CleanName(system.nodename));
+    host.set_kernel(CleanName(system.release));
+    // A sysroot was captured at some other time.
     host.set_time(TimeUtil::ToString(TimeUtil::SecondsToTimestamp(std::time(nullptr))));
+  }
+  if (host.name().empty()) host.set_name("localhost");
+  host.set_format_version(kFormatVersion);
+  host.set_newest_field(NewestField());
 }
 
 // A device with no ordinal goes by its place, or failing that by its vendor's index.
@@ -91,43 +95,80 @@ void Explain(const ProbePool& pool, const v1::Host& host,
 }  // namespace
 
 v1::Host ProbeHost(const ProbeOptions& options) {
-  const SysDir root = OpenRoot(options);
   ProbePool pool(options.timeout, [&] { return OpenRoot(options); });
-  const Site site = {root, options.needs, options.driver_dir, pool};
-  const auto needed = [&](const auto& backend) { return site.needs.kinds.Meets(backend->kinds()); };
+  Site site = {!options.sysroot, options.needs, options.driver_dir, pool};
+  const bool cards = site.needs.kinds.Meets(kCardKinds);
+  if (cards && site.needs.Has(v1::TOPIC_ADAPTERS)) site.needs.kinds |= kPortKind;
+  Probe& survey_probe = pool.Add("host", kAllKinds);
+  survey_probe.Start([&](const SysDir& root, Reporter& reporter) {
+    ProbeSurvey(root, options.driver_dir, reporter);
+  });
   std::vector<std::unique_ptr<Backend>> backends;
   for (const auto& make : kBackends) backends.push_back(make(site));
   PciBus bus(site);
-  const bool cards = site.needs.kinds.Meets(kCardKinds);
-
-  for (const auto& backend : backends) {
-    if (needed(backend)) backend->StartEarly();
-  }
   if (cards) bus.Start();
+
   v1::Host host;
-  DescribeHost(root, host);
+  const Findings survey = survey_probe.Wait(Probe::Role::kLists, host);
+  DescribeHost(options, survey, host);
+  site.wsl = survey.wsl();
+  // Who names a folder of libraries expects NVIDIA's to be asked, with or without a sign.
+  Kinds present = options.driver_dir ? Kinds{v1::KIND_CUDA} : Kinds();
+  for (const int kind : survey.signs()) present |= Kinds{static_cast<v1::Kind>(kind)};
+  const auto is_wanted = [&](Kinds kinds) { return (site.needs.kinds & present).Meets(kinds); };
+  for (const auto& backend : backends) {
+    if (is_wanted(backend->kinds())) backend->StartEarly();
+  }
 
   if (cards) bus.AwaitCards(host);
+  for (const v1::Device& card : bus.CardsOf(kCardKinds)) present |= Kinds{KindOf(card)};
+  Ladder ladder(pool);
+  ladder.Start(bus.CardsOf(site.needs.kinds - Kinds{v1::KIND_OTHER}));
   for (const auto& backend : backends) {
-    if (needed(backend)) backend->Start(bus.CardsOf(backend->kinds()));
+    if (is_wanted(backend->kinds())) backend->Start(bus.CardsOf(backend->kinds()));
   }
+  KernelLog log(pool);
+  if (site.needs.Has(v1::TOPIC_NODE) ||
+      (site.needs.Has(v1::TOPIC_HEALTH) && is_wanted(KernelLog::kinds())))
+    log.Start();
+
   if (cards) bus.AwaitLinks(host);
+  ladder.Await(host);
   Kinds with_own_pids;
   for (const auto& backend : backends) {
-    if (cards || needed(backend)) backend->Merge(bus.CardsOf(backend->kinds()), host);
+    if (cards || site.needs.kinds.Meets(backend->kinds()))
+      backend->Merge(ladder.Climb(bus.CardsOf(backend->kinds())), host);
     if (backend->gives_own_pids()) with_own_pids |= backend->kinds();
   }
-
+  log.AddTo(host);
   SortDevices(host);
-  NameDevices(host);
   bus.AddNeighbours(host);
-  for (v1::Device& device : *host.mutable_devices()) {
-    DropImpossibleReadings(device);
-  }
-  DescribeUse(site, with_own_pids, host);
+  ladder.Finish(host);
+  NameDevices(host);
+  for (v1::Device& device : *host.mutable_devices()) DropImpossibleReadings(device);
+  DescribeUse(site, {survey.host_pids(), survey.own_proc(), with_own_pids}, host);
   for (v1::Device& device : *host.mutable_devices()) TidyGaps(device);
   if (options.debug) Explain(pool, host, options.debug);
   return host;
+}
+
+v1::Host ProbeHostApart(const ProbeOptions& options) {
+  // The inner probes may overrun their deadline a little, to end and to be reaped.
+  ProbePool pool(options.timeout + std::chrono::seconds(10), SysDir::Live);
+  Probe& probe = pool.Add("outer", kAllKinds);
+  probe.Start([&](const SysDir& /*root*/, Reporter& reporter) {
+    ProbeOptions inner = options;
+    if (options.debug)
+      inner.debug = [&](const std::string& line) {
+        reporter.findings().add_debug(Printable(line));
+      };
+    *reporter.findings().mutable_host() = ProbeHost(inner);
+  });
+  v1::Host unused;
+  Findings findings = probe.Wait(Probe::Role::kDescribes, unused);
+  if (findings.outcome() != v1::OUTCOME_OK) throw Error(findings.message());
+  for (const std::string& line : findings.debug()) options.debug(line);
+  return std::move(*findings.mutable_host());
 }
 
 }  // namespace lsxpu

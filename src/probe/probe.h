@@ -22,8 +22,12 @@ struct ProbeOptions {
   std::function<void(const std::string&)> debug;
 };
 
-// Throws Error for a sysroot that is none. Whatever the hardware does ends up in the result. A
-// card of a kind that was not probed is still listed, in the state "unknown".
+// Throws Error for a sysroot or a driver folder that is none. Whatever the hardware does ends up in
+// the result. A card of a kind that was not probed is still listed, in the state "unknown".
 v1::Host ProbeHost(const ProbeOptions& options);
+
+// The same from a process in between, for a caller that will become another program: a probe that
+// cannot be killed then stays no child of that program.
+v1::Host ProbeHostApart(const ProbeOptions& options);
 
 }  // namespace lsxpu

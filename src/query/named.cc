@@ -13,8 +13,8 @@ void Named::Add(const Selector& selector) {
 void Named::Add(const Expression& expression) {
   if (expression.scope) Add(*expression.scope);
   const Comparison& comparison = expression.comparison;
-  const bool identifies = std::ranges::count(std::array{&field::kName, &field::kType, &field::kKind,
-                                                        &field::kCategory, &field::kPciBusId},
+  const bool identifies = std::ranges::count(Fields{&field::kName, &field::kType, &field::kKind,
+                                                    &field::kCategory, &field::kPciBusId},
                                              comparison.field) > 0;
   if (identifies && expression.form == Expression::Form::kCompare && comparison.op == Op::kEqual)
     comparisons_.push_back(comparison);

@@ -1,5 +1,6 @@
 #include "query/requirement.h"
 
+#include "model/reading.h"
 #include "query/condition.h"
 
 namespace lsxpu {
@@ -20,8 +21,11 @@ Truth EvaluateRequirement(const Expression& requirement, const v1::Host& host,
     }
     return result;
   }
-  if (requirement.form == Form::kHost)
-    return NotIf(negated, comparison.Test(comparison.field->get(host)));
+  if (requirement.form == Form::kHost) {
+    const Reading reading = Read(*comparison.field, host);
+    return NotIf(negated, reading.how == Known::kCannotHave ? Truth::kFalse
+                                                            : comparison.Test(reading.value));
+  }
 
   const Census census(requirement, host, counting);
   if (requirement.form == Form::kEach) return census.Each(negated);

@@ -15,10 +15,6 @@
 namespace lsxpu {
 namespace {
 
-Kinds GpuKinds() {
-  return KindsWhere([](const Vendor& vendor) { return vendor.category == v1::CATEGORY_GPU; });
-}
-
 Kinds KindsOfTfFilter(const TfName& filter) {
   if (filter.type == "CPU") return kCpuKind;
   return filter.type == "GPU" ? GpuKinds() : kAllKinds;
@@ -93,10 +89,22 @@ bool Selector::ReadPort(std::string_view text) {
       !std::ranges::all_of(parts[0], is_of_name) || !std::ranges::any_of(parts[0], IsDigit) ||
       !IsLetter(parts[0].front()))
     return false;
-  form_ = Form::kPort;
+  form_ = Form::kName;
   kinds_ = kPortKind;
   key_ = text;
   return true;
+}
+
+// For a device with no better name: "neuron/0", "rdma/0000:c5:00.0".
+bool Selector::ReadKindAndName(std::string_view text) {
+  const auto parts = Split(text, '/');
+  if (parts.size() != 2 || !(ParseInteger<uint32_t>(parts[1]) || PciAddress::Parse(parts[1])))
+    return false;
+  form_ = Form::kName;
+  kinds_ = KindsWhere(
+      [&](const Vendor& vendor) { return !vendor.numbered && NameOf(vendor.kind) == parts[0]; });
+  key_ = text;
+  return !kinds_.empty();
 }
 
 std::optional<Selector> Selector::TryParse(std::string_view text) {
@@ -121,7 +129,8 @@ std::optional<Selector> Selector::TryParse(std::string_view text) {
     selector.kinds_ = with_such_uuids;
     return selector;
   }
-  if (selector.ReadKind(lower) || selector.ReadAddress(lower) || selector.ReadPort(lower))
+  if (selector.ReadKind(lower) || selector.ReadAddress(lower) || selector.ReadPort(lower) ||
+      selector.ReadKindAndName(lower))
     return selector;
   return std::nullopt;
 }
@@ -173,7 +182,7 @@ Truth Selector::Matches(const v1::Device& device) const {
       return TruthOf(IsGpu(device));
     case Form::kAccelerator:
       return TruthOf(device.category() == v1::CATEGORY_ACCELERATOR);
-    case Form::kPort:
+    case Form::kName:
       return TruthOf(Lower(device.name()) == key_);
     case Form::kOrdinal:
       if (device.has_ordinal()) return TruthOf(device.ordinal() == number_);
@@ -184,7 +193,9 @@ Truth Selector::Matches(const v1::Device& device) const {
       if (device.has_uuid()) return TruthOf(Lower(device.uuid()).starts_with(key_));
       return Read(field::kUuid, device).failed() ? Truth::kUnknown : Truth::kFalse;
     case Form::kAddress:
-      if (Read(field::kPciBusId, device).failed()) return Truth::kUnknown;
+      if (const Reading address = Read(field::kPciBusId, device);
+          address.failed() || !address.reason.empty())
+        return Truth::kUnknown;
       return TruthOf(device.pci_bus_id() == key_ &&
                      (!partition_ || device.partition() == partition_));
     case Form::kGpuIndex:

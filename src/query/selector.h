@@ -51,7 +51,7 @@ class Selector {
     kKind,
     kGpu,
     kAccelerator,
-    kPort,
+    kName,
     kOrdinal,
     kGpuIndex,
     kVendorIndex,
@@ -63,6 +63,7 @@ class Selector {
   bool ReadKind(std::string_view text);
   bool ReadAddress(std::string_view text);
   bool ReadPort(std::string_view text);
+  bool ReadKindAndName(std::string_view text);
 
   std::string text_;
   Form form_ = Form::kKind;

@@ -58,9 +58,13 @@ TermValues EvaluateTerm(const Expression& term, const v1::Host& host, const Coun
   using Form = Expression::Form;
   const Field* field = term.comparison.field;
   if (term.form == Form::kHost) {
-    const Value value = IsMissing(host) ? Value() : field->get(host);
-    if (IsAbsent(value)) return {{Truth::kUnknown, term.text + " is unknown"}};
-    return {.values = {FormatBare(*field, value)}};
+    if (IsMissing(host)) return {{Truth::kUnknown, term.text + " is unknown"}};
+    const Reading reading = Read(*field, host);
+    if (reading.open()) return {{Truth::kUnknown, "host." + DescribeGap(*field, host)}};
+    if (const auto* list = std::get_if<List>(&reading.value)) return {.values = *list};
+    if (reading.known()) return {.values = {FormatBare(*field, reading.value)}};
+    return {.found = {Truth::kFalse, fmt::format("the host has no {}", field->name)},
+            .lacking = true};
   }
   const Census census(term, host, counting);
   if (auto doubt = DoubtAbout(term, census, counting))

@@ -72,6 +72,7 @@ TEST(NvmlAbi, ConstantsMatchTheHeader) {
 
 TEST(NvmlAbi, HealthConstantsMatchTheHeader) {
   EXPECT_CONSTANT(nvml::kGpuNotFound, NVML_ERROR_GPU_NOT_FOUND);
+  EXPECT_CONSTANT(nvml::kDeprecated, NVML_ERROR_DEPRECATED);
   EXPECT_CONSTANT(nvml::kInsufficientSize, NVML_ERROR_INSUFFICIENT_SIZE);
   EXPECT_CONSTANT(nvml::kShutdownThreshold, NVML_TEMPERATURE_THRESHOLD_SHUTDOWN);
   EXPECT_CONSTANT(nvml::kSlowdownThreshold, NVML_TEMPERATURE_THRESHOLD_SLOWDOWN);

@@ -1,4 +1,4 @@
-#include "analysis/health/card_health.h"
+#include "analysis/health/examination.h"
 #include "model/strings.h"
 #include "support/gpu_files.h"
 #include "support/machine.h"

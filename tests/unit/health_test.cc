@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
-#include "analysis/health/card_health.h"
-#include "probe/nvidia/xid_log.h"
+#include "analysis/health/examination.h"
+#include "probe/host/kernel_log.h"
 #include "support/random.h"
 
 namespace lsxpu {
@@ -27,7 +27,9 @@ TEST(XidLog, CountsEachReportWhateverLiesBetweenThem) {
     for (size_t i = 0; i < reports; ++i)
       log += random.Soup(noise, 12) + "\n4,1,5000000,-;NVRM: Xid (PCI:0000:18:00): 48, " +
              random.Soup(noise, 6) + "\n";
-    const v1::Xid xid = ParseXids(log, 12)["0000:18:00.0"][48];
+    const v1::Device card = ParseKernelLog(log, 12)["0000:18:00.0"];
+    ASSERT_EQ(card.xids_size(), 1) << log;
+    const v1::Xid& xid = card.xids(0);
     ASSERT_EQ(xid.count(), reports) << log;
     ASSERT_EQ(xid.age(), 7U) << log;
   }

@@ -7,6 +7,7 @@
 #include "analysis/drift/compared.h"
 #include "model/inventory.h"
 #include "model/name_ranges.h"
+#include "model/older_writers.h"
 #include "model/strings.h"
 #include "model/value.h"
 
@@ -96,11 +97,9 @@ v1::HostGroup::Difference DescribeDifference(Aspect aspect, unsigned total, cons
 }
 
 void AddDevice(const v1::Host& host, const v1::Device& device, Configuration& configuration) {
-  // Or a fleet would be in doubt for as long as its hosts run two releases of lsxpu.
-  constexpr unsigned kNewestOfFirstRelease = 98;
-  const unsigned newest = host.has_newest_field() ? host.newest_field() : kNewestOfFirstRelease;
   for (const Field* field : field::All()) {
-    if (field->number > newest) continue;
+    // Or a fleet would be in doubt for as long as its hosts run two releases of lsxpu.
+    if (!WriterKnew(host, *field)) continue;
     const bool configured =
         field->stability == v1::FieldInfo::CONFIGURATION && IsComparedPerDevice(*field);
     if (!(field == &field::kPcieWidth ? TellsLanes(device) : configured) ||
@@ -127,7 +126,7 @@ Configuration ConfigurationOf(const v1::Host& host, const Ignored& ignored) {
   for (const v1::Device& device : host.devices()) AddDevice(host, device, configuration);
   ++configuration[{Subject::kGpuCount}]
                  [Fact::Of(std::to_string(std::ranges::count_if(host.devices(), IsGpu)))];
-  if (WasLookedFor(host, v1::KIND_RDMA))
+  if (WriterKnew(host, v1::KIND_RDMA))
     ++configuration[{Subject::kPortCount}]
                    [Fact::Of(std::to_string(std::ranges::count_if(host.devices(), IsPort)))];
   for (const v1::Link& link : host.links()) ++configuration[{Subject::kLink}][FactOf(link)];

@@ -5,6 +5,7 @@
 
 #include "analysis/drift/compared.h"
 #include "model/inventory.h"
+#include "model/older_writers.h"
 #include "model/reading.h"
 #include "model/strings.h"
 #include "model/units.h"
@@ -53,11 +54,11 @@ class Differ {
     });
     Match(PlaceOf);
     // One side may be of a release that did not know the kind.
-    std::erase_if(
-        new_, [&](const v1::Device* device) { return !WasLookedFor(before_, KindOf(*device)); });
+    std::erase_if(new_,
+                  [&](const v1::Device* device) { return !WriterKnew(before_, KindOf(*device)); });
     for (const v1::Device* device : gone_) {
       const bool unseen = FindBlindSpot(after_, {KindOf(*device)}) != nullptr ||
-                          !WasLookedFor(after_, KindOf(*device));
+                          !WriterKnew(after_, KindOf(*device));
       Add(device, unseen ? v1::CHANGE_KIND_UNKNOWN : v1::CHANGE_KIND_REMOVED,
           (unseen ? "not seen, but its probe gave no answer: " : "gone: ") + Introduce(*device));
     }

@@ -4,7 +4,7 @@
 #include <optional>
 #include <set>
 
-#include "analysis/health/card_health.h"
+#include "analysis/health/examination.h"
 #include "analysis/health/finding.h"
 #include "analysis/health/remedies.h"
 #include "analysis/health/state_finding.h"
@@ -44,8 +44,7 @@ std::optional<v1::Finding> JudgeProbe(const v1::ProbeReport& probe, const v1::Ho
 }
 
 void AddDeviceFindings(const v1::Host& host, const Devices& devices, const Named& named,
-                       std::vector<v1::Finding>& findings) {
-  CardHealth health(host);
+                       Examination& health, std::vector<v1::Finding>& findings) {
   std::set<std::string_view> judged_cards;
   for (const v1::Device* device : devices) {
     const size_t first = findings.size();
@@ -77,11 +76,19 @@ Doctor::Doctor(const std::vector<std::string>& selectors,
       narrowed_(!selectors.empty() || !conditions.empty()),
       requirements_(std::move(requirements)) {
   selection_.Narrow("not cpu");
+  // Who names single devices, or no GPU, does not ask about the machine.
+  with_host_ = selectors.empty() || std::ranges::any_of(selectors, [](const std::string& text) {
+                 const Selector selector = Selector::Parse(text);
+                 return !selector.NamesOne() && selector.kinds().Meets(GpuKinds());
+               });
 }
 
 Needs Doctor::needs() const {
   Needs needs = selection_.needs();
-  for (const HealthCheck& check : AllHealthChecks()) needs.topics |= TopicsOf(check.fields);
+  for (const HealthCheck& check : AllHealthChecks()) {
+    if (with_host_ || !check.fields.front()->of_host)
+      needs.topics |= TopicsOf(check.fields) | TopicsOf(check.context);
+  }
   for (const Requirement& requirement : requirements_) needs |= NeedsOf(requirement.expression);
   return needs;
 }
@@ -89,7 +96,9 @@ Needs Doctor::needs() const {
 std::vector<v1::Finding> Doctor::Examine(const v1::Host& host) const {
   const Selected selected = selection_.Apply(host);
   std::vector<v1::Finding> findings;
-  AddDeviceFindings(host, selected.devices, selection_.named(), findings);
+  Examination health(host);
+  AddDeviceFindings(host, selected.devices, selection_.named(), health, findings);
+  if (with_host_) std::ranges::move(health.OfHost(), std::back_inserter(findings));
   AddHostFindings(host, selection_.named().Mattering(selection_.needs().kinds, host, false),
                   findings);
   // A broken GPU has no ordinal, so `doctor cuda:0` must not pass for want of a patient.

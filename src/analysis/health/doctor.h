@@ -25,6 +25,7 @@ class Doctor {
  private:
   Selection selection_;
   bool narrowed_;
+  bool with_host_ = true;
   std::vector<Requirement> requirements_;
 };
 

@@ -1,30 +1,45 @@
+#include <fmt/format.h>
+
 #include "analysis/health/health_check.h"
 #include "analysis/health/remedies.h"
+#include "model/strings.h"
 
 namespace lsxpu {
 namespace {
 
-std::optional<Opinion> JudgeRecovery(const Patient& patient) {
-  const v1::Device& card = patient.card;
+std::optional<Opinion> JudgeRecovery(const Facts& card) {
+  const auto action = card[field::kRecoveryAction];
   // The state has said it.
-  if (card.state_cause() == v1::CAUSE_RECOVERY_REQUIRED) return std::nullopt;
-  if (card.recovery_action() == v1::RECOVERY_ACTION_NONE)
+  if (!action || card[field::kStateCause] == v1::CAUSE_RECOVERY_REQUIRED) return std::nullopt;
+  if (action == v1::RECOVERY_ACTION_NONE)
     return {{v1::SEVERITY_OK, "the driver asks for no recovery"}};
-  const bool mild = card.recovery_action() == v1::RECOVERY_ACTION_DRAIN_P2P;
-  return {{mild ? v1::SEVERITY_WARNING : v1::SEVERITY_FAILURE,
-           "the driver's recovery action is " + NameOf(card.recovery_action()),
-           std::string(RecoveryRemedy(card.recovery_action()))}};
+  return {{action == v1::RECOVERY_ACTION_DRAIN_P2P ? v1::SEVERITY_WARNING : v1::SEVERITY_FAILURE,
+           "the driver's recovery action is " + NameOf(*action),
+           std::string(RecoveryRemedy(*action))}};
 }
 
-std::optional<Opinion> JudgeLicence(const Patient& patient) {
-  if (patient.card.licensed()) return {{v1::SEVERITY_OK, "the virtual GPU is licensed"}};
+// A container is given only the cards that started, so there the others look withheld.
+std::optional<Opinion> JudgeStart(const Facts& card) {
+  const auto failures = card[field::kFailedStarts];
+  if (failures == 0U) return {{v1::SEVERITY_OK, "the kernel log has no failed start"}};
+  const std::string message =
+      "the kernel log says that the driver could not start it, " + Counted(*failures, "time");
+  // Only a card that has started gives its temperature.
+  if (card.Works() || card[field::kTemperature])
+    return {{v1::SEVERITY_INFO, message + "; it answers now"}};
+  return {{v1::SEVERITY_FAILURE, message,
+           "Read the RmInitAdapter lines in dmesg, then power-cycle the machine."}};
+}
+
+std::optional<Opinion> JudgeLicence(const Facts& card) {
+  if (card[field::kLicensed] == true) return {{v1::SEVERITY_OK, "the virtual GPU is licensed"}};
   return {{v1::SEVERITY_FAILURE,
            "the virtual GPU has no licence, so it drops to idle speed 20 minutes after boot",
            "Check the client token, and that nvidia-gridd reaches the licence server."}};
 }
 
-std::optional<Opinion> JudgeInforom(const Patient& patient) {
-  if (!patient.card.inforom_corrupted()) return {{v1::SEVERITY_OK, "the infoROM is sound"}};
+std::optional<Opinion> JudgeInforom(const Facts& card) {
+  if (card[field::kInforomCorrupted] == false) return {{v1::SEVERITY_OK, "the infoROM is sound"}};
   return {{v1::SEVERITY_WARNING, "the infoROM is corrupted, so error counts may be missing",
            "Ask the card's vendor to reflash it."}};
 }
@@ -33,7 +48,8 @@ std::optional<Opinion> JudgeInforom(const Patient& patient) {
 
 HealthChecks DriverChecks() {
   return {
-      {"recovery_action", {&field::kRecoveryAction}, JudgeRecovery},
+      {"recovery_action", {&field::kRecoveryAction}, JudgeRecovery, {&field::kStateCause}},
+      {"start", {&field::kFailedStarts}, JudgeStart, {&field::kState, &field::kTemperature}},
       {.id = "license",
        .fields = {&field::kLicensed},
        .judge = JudgeLicence,

@@ -5,17 +5,11 @@
 #include <string_view>
 #include <vector>
 
+#include "analysis/health/facts.h"
 #include "model/fields.h"
 #include "model/inventory.h"
 
 namespace lsxpu {
-
-// What a health check looks at.
-struct Patient {
-  const v1::Device& card;
-  // The host's cards of the same product, this one among them.
-  const Devices& like_cards;
-};
 
 struct Opinion {
   v1::Severity severity;
@@ -28,10 +22,13 @@ struct Opinion {
 // skipped or is unknown follows from `fields`, so a judge cannot pass what was not read.
 struct HealthCheck {
   std::string_view id;
-  // All that the judge reads of the card. Without the first, the check cannot pass.
+  // The readings that it judges, of a card or else of the host. Without the first, the check cannot
+  // pass.
   Fields fields;
   // Nothing if it has no opinion.
-  std::optional<Opinion> (*judge)(const Patient&);
+  std::optional<Opinion> (*judge)(const Facts&);
+  // What the judge may consult besides. One of these that failed counts only if it was consulted.
+  Fields context;
   Kinds kinds = kAllKinds;
   // Off for a check of settings or records, of which only a failure bears on `healthy`.
   bool shows_health = true;
@@ -41,11 +38,20 @@ using HealthChecks = std::vector<HealthCheck>;
 
 // One file each.
 HealthChecks MemoryChecks();
-HealthChecks LinkChecks();
+HealthChecks PcieChecks();
+HealthChecks NvLinkChecks();
+HealthChecks PortChecks();
 HealthChecks HeatChecks();
 HealthChecks DriverChecks();
 HealthChecks XidChecks();
 HealthChecks SettingChecks();
+HealthChecks HostChecks();
+
+// A virtual machine has the card, or a share of it. Needs the field `virtualization`.
+inline bool IsInGuest(const Facts& card) {
+  const auto mode = card[field::kVirtualization];
+  return mode == v1::VIRTUALIZATION_PASSTHROUGH || mode == v1::VIRTUALIZATION_VGPU;
+}
 
 inline constexpr const char* kResetRemedy =
     "Once its work has stopped, reset the GPU ({reset}) or reboot.";

@@ -1,6 +1,6 @@
 #include "analysis/health/healthy.h"
 
-#include "analysis/health/card_health.h"
+#include "analysis/health/examination.h"
 #include "analysis/health/state_finding.h"
 #include "model/reading.h"
 
@@ -8,7 +8,7 @@ namespace lsxpu {
 namespace {
 
 // Why a device without a failure is still not known to be healthy.
-std::optional<Gap> DoubtAboutHealth(const v1::Device& device, const CardHealth::Result& health,
+std::optional<Gap> DoubtAboutHealth(const v1::Device& device, const Examination::Result& health,
                                     const v1::Host& host) {
   if (IsUsable(device) == Truth::kUnknown)
     return Gap{Known::kFailed, "its state is " + DescribeState(device)};
@@ -25,13 +25,12 @@ std::optional<Gap> DoubtAboutHealth(const v1::Device& device, const CardHealth::
 }  // namespace
 
 void DeriveHealthy(v1::Host& host) {
-  CardHealth cards(host, v1::SEVERITY_FAILURE);
+  Examination cards(host, v1::SEVERITY_FAILURE);
   for (v1::Device& device : *host.mutable_devices()) {
     if (IsCpu(device)) continue;
+    const Examination::Result& health = cards.Of(device);
     ClearReading(field::kHealthy, device);
     device.clear_failures();
-    const CardHealth::Result& health = cards.Of(device);
-
     const v1::Finding state = JudgeState(device, host, {});
     if (device.state() == v1::STATE_BROKEN || state.severity() == v1::SEVERITY_FAILURE)
       device.add_failures(state.id());

@@ -1,54 +1,60 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "analysis/health/health_check.h"
 #include "model/strings.h"
 
 namespace lsxpu {
 namespace {
 
-std::optional<Opinion> JudgeTemperature(const Patient& patient) {
-  const v1::Device& card = patient.card;
-  if (!card.has_temperature()) return std::nullopt;
-  const std::string now = fmt::format("it is at {:g} C", card.temperature());
+std::optional<Opinion> JudgeTemperature(const Facts& card) {
+  const auto chip = card[field::kTemperature];
+  const auto junction = card[field::kJunctionTemperature];
+  if (!chip) return std::nullopt;
+  std::string now = fmt::format("it is at {:g} C", *chip);
+  if (junction && junction != chip)
+    now += fmt::format(", and its hottest spot at {:g} C", *junction);
   const std::string remedy = "Check the card's cooling: fans, air flow or coolant.";
-
-  const bool by_margin = !card.has_slowdown_temperature() && card.has_temperature_margin();
-  if ((card.has_shutdown_temperature() && card.temperature() >= card.shutdown_temperature()) ||
-      (by_margin && card.has_shutdown_margin() &&
-       card.temperature_margin() <= card.shutdown_margin())) {
+  const auto margin =
+      card[field::kSlowdownTemperature] ? std::nullopt : card[field::kTemperatureMargin];
+  if (Reaches(chip, card[field::kShutdownTemperature]) ||
+      Reaches(card[field::kShutdownMargin], margin) ||
+      Reaches(junction, card[field::kJunctionShutdownTemperature]))
     return {{v1::SEVERITY_FAILURE, now + ", where it shuts down",
              "Stop the work on this GPU. " + remedy}};
-  }
-  if ((card.has_slowdown_temperature() && card.temperature() >= card.slowdown_temperature()) ||
-      (by_margin && card.has_slowdown_margin() &&
-       card.temperature_margin() <= card.slowdown_margin())) {
+  if (Reaches(chip, card[field::kSlowdownTemperature]) ||
+      Reaches(card[field::kSlowdownMargin], margin) ||
+      Reaches(junction, card[field::kJunctionSlowdownTemperature]))
     return {{v1::SEVERITY_WARNING, now + ", where it slows down", remedy}};
-  }
-  if (card.has_max_memory_temperature() &&
-      card.memory_temperature() > card.max_memory_temperature()) {
+  const auto memory = card[field::kMemoryTemperature];
+  if (const auto limit = card[field::kMaxMemoryTemperature]; IsBelow(limit, memory))
     return {{v1::SEVERITY_WARNING,
-             fmt::format("its memory is at {:g} C, above its limit of {:g} C",
-                         card.memory_temperature(), card.max_memory_temperature()),
+             fmt::format("its memory is at {:g} C, above its limit of {:g} C", *memory, *limit),
              remedy}};
-  }
-  if (!card.has_slowdown_temperature() && !card.has_shutdown_temperature() &&
-      !(by_margin && card.has_slowdown_margin()))
-    return {{v1::SEVERITY_SKIPPED, now + ", and gives no limit"}};
+  const bool has_limit = card[field::kSlowdownTemperature] || card[field::kShutdownTemperature] ||
+                         (margin && card[field::kSlowdownMargin]) ||
+                         (junction && card[field::kJunctionSlowdownTemperature]);
+  if (!has_limit) return {{v1::SEVERITY_SKIPPED, now + ", and gives no limit"}};
   return {{v1::SEVERITY_OK, now}};
 }
 
 // A draw that cannot be read is often the first sign of a fault on the board.
-std::optional<Opinion> JudgePower(const Patient& patient) {
-  return {{v1::SEVERITY_OK, fmt::format("it draws {:.0f} W", patient.card.power())}};
+std::optional<Opinion> JudgePower(const Facts& card) {
+  return {{v1::SEVERITY_OK, fmt::format("it draws {:.0f} W", *card[field::kPower])}};
 }
 
-std::optional<Opinion> JudgeThrottling(const Patient& patient) {
-  const v1::Device& card = patient.card;
-  if (!card.throttled()) return {{v1::SEVERITY_OK, "nothing holds the clocks down"}};
-  const List reasons(card.throttle_reasons().begin(), card.throttle_reasons().end());
-  return {{v1::SEVERITY_WARNING,
-           "the clocks are held down" + (reasons.empty() ? "" : " by " + Join(reasons, ", ")),
-           "Check the card's cooling and power supply."}};
+std::optional<Opinion> JudgeThrottling(const Facts& card) {
+  if (card[field::kThrottled] == false) return {{v1::SEVERITY_OK, "nothing holds the clocks down"}};
+  const List reasons = card[field::kThrottleReasons].value_or(List());
+  const std::string message =
+      "the clocks are held down" + (reasons.empty() ? "" : " by " + Join(reasons, ", "));
+  // Each of the two alone has been seen at full clocks.
+  if (std::ranges::count(reasons, "power_brake") > 0 &&
+      std::ranges::count(reasons, "hw_slowdown") > 0)
+    return {{v1::SEVERITY_FAILURE, message,
+             "The machine tells the card to brake. Check the power supplies and the BMC's log."}};
+  return {{v1::SEVERITY_WARNING, message, "Check the card's cooling and power supply."}};
 }
 
 }  // namespace
@@ -57,8 +63,10 @@ HealthChecks HeatChecks() {
   return {
       {"temperature",
        {&field::kTemperature, &field::kSlowdownTemperature, &field::kShutdownTemperature,
-        &field::kMemoryTemperature, &field::kMaxMemoryTemperature, &field::kTemperatureMargin,
-        &field::kSlowdownMargin, &field::kShutdownMargin},
+        &field::kJunctionTemperature, &field::kJunctionSlowdownTemperature,
+        &field::kJunctionShutdownTemperature, &field::kMemoryTemperature,
+        &field::kMaxMemoryTemperature, &field::kTemperatureMargin, &field::kSlowdownMargin,
+        &field::kShutdownMargin},
        JudgeTemperature},
       {"throttling", {&field::kThrottled, &field::kThrottleReasons}, JudgeThrottling},
       {"power", {&field::kPower}, JudgePower},

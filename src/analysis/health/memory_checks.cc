@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include "analysis/health/health_check.h"
 #include "model/strings.h"
 
@@ -13,110 +15,114 @@ constexpr uint32_t kMostRows = 512;
 constexpr uint32_t kMostPages = 63;
 constexpr uint32_t kMostDoubleBitPages = 15;
 
-std::optional<Opinion> JudgeErrorCounts(const Patient& patient) {
-  const v1::Device& card = patient.card;
-  if (const uint64_t errors = card.ecc_uncorrected() + card.ecc_uncorrected_at_least();
-      errors > 0) {
+std::optional<Opinion> JudgeEcc(const Facts& card) {
+  const auto errors = card[field::kEccUncorrected];
+  if (errors > 0U)
     return {{v1::SEVERITY_FAILURE,
-             (card.has_ecc_uncorrected() ? "" : "at least ") +
-                 Counted(errors, "uncorrected error") + " since the driver was loaded",
+             Counted(*errors, "uncorrected error") + " since the driver was loaded",
              kResetOrReplace}};
-  }
-  if (card.ecc_deferred() > 0) {
-    return {{v1::SEVERITY_WARNING,
-             Counted(card.ecc_deferred(), "deferred error") +
-                 ": the data is poisoned, and fails whoever reads it",
-             kResetRemedy}};
-  }
-  // The counts restart whenever the last client leaves, so perhaps with this very run.
-  const bool forgetful =
-      card.has_persistence_mode() && !card.persistence_mode() && card.num_processes() == 0;
   const std::string keep_counts =
       "Turn persistence mode on (nvidia-smi -pm 1 -i {card}), so that the counts last.";
-  if (card.ecc_uncorrected_lifetime() > 0) {
-    const std::string past =
-        Counted(card.ecc_uncorrected_lifetime(), "uncorrected error") + " in the card's life";
-    if (forgetful)
-      return {{v1::SEVERITY_WARNING, past + ", and without persistence mode no telling how recent",
-               keep_counts}};
-    return {{v1::SEVERITY_INFO,
-             past + (card.has_ecc_uncorrected() ? ", and none since the driver was loaded" : "")}};
+  // The counts restart whenever the last client leaves, so perhaps with this very run.
+  const bool may_restart = card[field::kPersistenceMode] == false;
+  if (const auto lifetime = card[field::kEccUncorrectedLifetime]; lifetime > 0U) {
+    const std::string past = Counted(*lifetime, "uncorrected error") + " in the card's life";
+    const bool kept = !may_restart || card[field::kNumProcesses] > 0U;
+    if (kept)
+      return {{v1::SEVERITY_INFO, past + (errors ? ", and none since the driver was loaded" : "")}};
+    if (card.ReadingOf(field::kNumProcesses).failed()) return std::nullopt;
+    return {{v1::SEVERITY_WARNING, past + ", and without persistence mode no telling how recent",
+             keep_counts}};
   }
-  if (card.has_ecc_pending() && card.ecc_pending() != card.ecc_enabled()) {
-    return {{v1::SEVERITY_INFO, card.ecc_pending() ? "ECC will be on after the next reset"
-                                                   : "ECC will be off after the next reset"}};
-  }
-  if (forgetful && card.has_ecc_uncorrected())
+  const auto pending = card[field::kEccPending];
+  if (pending && card[field::kEccEnabled] == !*pending)
     return {{v1::SEVERITY_INFO,
-             "no uncorrected error, but without persistence mode the count has just restarted",
+             fmt::format("ECC will be {} after the next reset", *pending ? "on" : "off")}};
+  if (may_restart && errors && card[field::kNumProcesses].value_or(0) == 0)
+    return {{v1::SEVERITY_INFO,
+             "no uncorrected error, but without persistence mode the count may have just restarted",
              keep_counts}};
   return {{v1::SEVERITY_OK, "no uncorrected error"}};
 }
 
-std::optional<Opinion> JudgeSram(const Patient& patient) {
-  const v1::Device& card = patient.card;
-  if (card.unrepairable_memory())
+std::optional<Opinion> JudgeRas(const Facts& card) {
+  const std::string clear = "reboot or reload amdgpu: a reset of the GPU does not clear the count.";
+  const auto total = card[field::kEccUncorrected];
+  if (const auto errors = total ? total : card[field::kEccUncorrectedAtLeast]; errors > 0U) {
+    return {{v1::SEVERITY_FAILURE,
+             (total ? "" : "at least ") + Counted(*errors, "uncorrected error") +
+                 " since the driver was loaded",
+             "Stop the work on this GPU, then " + clear + " If errors return, have it replaced."}};
+  }
+  if (const auto deferred = card[field::kEccDeferred]; deferred > 0U) {
+    return {{v1::SEVERITY_WARNING,
+             Counted(*deferred, "deferred error") +
+                 ": the data is poisoned, and fails whoever reads it",
+             "Once its work has stopped, " + clear}};
+  }
+  return {{v1::SEVERITY_OK, "no uncorrected error"}};
+}
+
+std::optional<Opinion> JudgeSram(const Facts& card) {
+  if (card[field::kUnrepairableMemory] == true)
     return {
         {v1::SEVERITY_FAILURE, "the memory has a fault that cannot be repaired", kReplaceRemedy}};
-  if (card.sram_threshold_exceeded())
+  if (card[field::kSramThresholdExceeded] == true)
     return {{v1::SEVERITY_FAILURE, "on-chip memory has had more errors than its maker allows",
              kReplaceRemedy}};
-  if (card.sram_uncorrected() > 0)
-    return {{v1::SEVERITY_FAILURE,
-             Counted(card.sram_uncorrected(), "uncorrected error") + " in on-chip memory",
+  if (const auto errors = card[field::kSramUncorrected]; errors > 0U)
+    return {{v1::SEVERITY_FAILURE, Counted(*errors, "uncorrected error") + " in on-chip memory",
              kResetOrReplace}};
-  if (card.channel_repair_pending())
+  if (card[field::kChannelRepairPending] == true)
     return {{v1::SEVERITY_WARNING, "a memory channel waits to be replaced", kResetRemedy}};
-  if (card.tpc_repair_pending())
+  if (card[field::kTpcRepairPending] == true)
     return {{v1::SEVERITY_WARNING, "a cluster of SMs waits to be replaced", kResetRemedy}};
-  if (card.sram_uncorrected_lifetime() > 0)
-    return {{v1::SEVERITY_INFO, Counted(card.sram_uncorrected_lifetime(), "uncorrected error") +
-                                    " in on-chip memory in the card's life"}};
+  if (const auto errors = card[field::kSramUncorrectedLifetime]; errors > 0U)
+    return {{v1::SEVERITY_INFO,
+             Counted(*errors, "uncorrected error") + " in on-chip memory in the card's life"}};
   return {{v1::SEVERITY_OK, "no uncorrected error in on-chip memory"}};
 }
 
-std::optional<Opinion> JudgeRows(const Patient& patient) {
-  const v1::Device& card = patient.card;
-  if (card.row_remap_failed())
+std::optional<Opinion> JudgeRows(const Facts& card) {
+  if (card[field::kRowRemapFailed] == true)
     return {{v1::SEVERITY_FAILURE, "a bad memory row could not be replaced", kReplaceRemedy}};
-  if (card.row_remap_pending())
-    return {{v1::SEVERITY_WARNING, "a bad memory row waits to be replaced", kResetRemedy}};
-  if (card.remapped_rows_uncorrectable() >= kMostRows)
+  if (card[field::kRowRemapPending] == true)
+    return {{v1::SEVERITY_FAILURE, "a bad memory row stays in use until a reset replaces it",
+             kResetRemedy}};
+  if (const auto rows = card[field::kRemappedRowsUncorrectable]; rows >= kMostRows)
     return {{v1::SEVERITY_WARNING,
-             Counted(card.remapped_rows_uncorrectable(), "row") +
-                 " were replaced after uncorrectable errors",
+             Counted(*rows, "row") + " were replaced after uncorrectable errors",
              kPlanReplacement}};
-  return {{v1::SEVERITY_OK, Counted(card.remapped_rows(), "row") + " replaced"}};
+  const auto rows = card[field::kRemappedRows];
+  return {{v1::SEVERITY_OK,
+           rows ? Counted(*rows, "row") + " replaced" : "no row waits to be replaced"}};
 }
 
-std::optional<Opinion> JudgePages(const Patient& patient) {
-  const v1::Device& card = patient.card;
-  if (card.page_retirement_failed())
+std::optional<Opinion> JudgePages(const Facts& card) {
+  if (card[field::kPageRetirementFailed] == true)
     return {{v1::SEVERITY_FAILURE, "a bad memory page could not be retired", kReplaceRemedy}};
+  const auto double_bit = card[field::kRetiredPagesUncorrectable];
   // Only a card that tells the two causes apart has so small a table.
-  if (card.has_retired_pages_uncorrectable() && card.retired_pages() >= kMostPages)
-    return {{v1::SEVERITY_FAILURE,
-             Counted(card.retired_pages(), "page") + " are retired, and no more can be",
+  if (const auto pages = card[field::kRetiredPages]; double_bit && pages >= kMostPages)
+    return {{v1::SEVERITY_FAILURE, Counted(*pages, "page") + " are retired, and no more can be",
              kReplaceRemedy}};
-  if (card.retired_pages_uncorrectable() > kMostDoubleBitPages)
+  if (double_bit > kMostDoubleBitPages)
     return {{v1::SEVERITY_WARNING,
-             Counted(card.retired_pages_uncorrectable(), "page") +
-                 " were retired after double-bit errors",
+             Counted(*double_bit, "page") + " were retired after double-bit errors",
              kPlanReplacement}};
-  if (card.page_retirement_pending())
+  if (card[field::kPageRetirementPending] == true)
     return {{v1::SEVERITY_WARNING, "a bad memory page waits to be retired", kResetRemedy}};
   return {{v1::SEVERITY_OK, "no page waits to be retired"}};
 }
 
-std::optional<Opinion> JudgeMemoryHealth(const Patient& patient) {
-  const v1::Device& card = patient.card;
-  const std::string message = "the memory's health is " + NameOf(card.memory_health());
-  if (card.memory_health() >= v1::MEMORY_HEALTH_CRITICAL)
+std::optional<Opinion> JudgeMemoryHealth(const Facts& card) {
+  const auto health = card[field::kMemoryHealth];
+  const std::string message = health ? "the memory's health is " + NameOf(*health) : "";
+  if (health >= v1::MEMORY_HEALTH_CRITICAL)
     return {{v1::SEVERITY_FAILURE, message, kReplaceRemedy}};
-  if (card.repair_pending())
+  if (card[field::kRepairPending] == true)
     return {{v1::SEVERITY_WARNING, "a repair waits for a reset", kResetRemedy}};
-  if (card.memory_health() == v1::MEMORY_HEALTH_DEGRADED)
-    return {{v1::SEVERITY_WARNING, message, kResetRemedy}};
+  if (health == v1::MEMORY_HEALTH_DEGRADED) return {{v1::SEVERITY_WARNING, message, kResetRemedy}};
   return {{v1::SEVERITY_OK, message}};
 }
 
@@ -126,15 +132,16 @@ HealthChecks MemoryChecks() {
   // AMD counts the errors of all blocks, and not only the memory's.
   constexpr Kinds kWithRas = {v1::KIND_ROCM};
   return {
-      {"ecc",
-       {&field::kEccUncorrected, &field::kEccUncorrectedLifetime, &field::kEccPending,
-        &field::kEccEnabled, &field::kPersistenceMode},
-       JudgeErrorCounts,
-       kCardKinds - kWithRas},
-      {"ras",
-       {&field::kEccUncorrected, &field::kEccUncorrectedAtLeast, &field::kEccDeferred},
-       JudgeErrorCounts,
-       kWithRas},
+      {.id = "ecc",
+       .fields = {&field::kEccUncorrected, &field::kEccUncorrectedLifetime, &field::kEccPending,
+                  &field::kEccEnabled, &field::kPersistenceMode},
+       .judge = JudgeEcc,
+       .context = {&field::kNumProcesses},
+       .kinds = kCardKinds - kWithRas},
+      {.id = "ras",
+       .fields = {&field::kEccUncorrected, &field::kEccUncorrectedAtLeast, &field::kEccDeferred},
+       .judge = JudgeRas,
+       .kinds = kWithRas},
       {"sram",
        {&field::kSramUncorrected, &field::kSramUncorrectedLifetime, &field::kSramThresholdExceeded,
         &field::kChannelRepairPending, &field::kTpcRepairPending, &field::kUnrepairableMemory},

@@ -14,7 +14,9 @@ Prescription PrescriptionFor(v1::Cause cause, v1::Kind kind) {
       {v1::CAUSE_NOT_ASKED, "probe", v1::SEVERITY_UNKNOWN,
        "Run on the machine itself, or read a snapshot that was taken there."},
       {v1::CAUSE_PROBE_FAILED, "probe", v1::SEVERITY_UNKNOWN,
-       "Look in dmesg for driver errors. If the driver is only slow, raise --timeout."},
+       "Look in dmesg for driver errors. If the driver is only slow, raise --timeout. NVIDIA's "
+       "starts each card anew for every program, unless persistence mode is on (nvidia-smi -pm "
+       "1)."},
       {v1::CAUSE_NO_RUNTIME, "kernel_driver", v1::SEVERITY_INFO, ""},
       {v1::CAUSE_GPU_LOST, "pci", kFailure,
        "Power-cycle the machine. If it happens again, check the card's seating, power and "

@@ -18,32 +18,33 @@ Fields SettingsOfLikeCards() {
 }
 
 // Boards of different makers may well differ, and so may a whole card and a partition.
-Devices SameBoards(const Patient& patient) {
-  Devices boards = patient.like_cards;
-  std::erase_if(boards, [](const v1::Device* other) { return !DriverWorks(*other); });
-  for (const Field* field : {&field::kModel, &field::kPciSubsystemId, &field::kPartitionMode}) {
-    const Fact own = Fact::Of(*field, patient.card);
-    std::erase_if(boards, [&](const v1::Device* other) {
-      return IsSame(own, Fact::Of(*field, *other)) == Truth::kFalse;
+std::vector<Facts> SameBoards(const Facts& card) {
+  std::vector<Facts> boards = card.LikeCards();
+  std::erase_if(boards, [](const Facts& other) { return !other.Works(); });
+  for (const Field* field :
+       Fields{&field::kModel, &field::kPciSubsystemId, &field::kPartitionMode}) {
+    const Fact own = card.FactOf(*field);
+    std::erase_if(boards, [&](const Facts& other) {
+      return IsSame(own, other.FactOf(*field)) == Truth::kFalse;
     });
   }
   return boards;
 }
 
-std::optional<Opinion> JudgeOddCard(const Patient& patient) {
-  const Devices boards = SameBoards(patient);
+std::optional<Opinion> JudgeOddCard(const Facts& card) {
+  const std::vector<Facts> boards = SameBoards(card);
   if (boards.size() < 2) return {{v1::SEVERITY_SKIPPED, "the host has no like card"}};
   std::map<v1::Severity, List> differences;
   for (const Field* field : SettingsOfLikeCards()) {
     std::map<Value, size_t> votes;
     size_t voters = 0;
-    for (const v1::Device* board : boards) {
-      const Value value = field->get(*board);
+    for (const Facts& board : boards) {
+      const Value value = board.ReadingOf(*field).value;
       if (IsAbsent(value)) continue;
       ++votes[value];
       ++voters;
     }
-    const Value own = field->get(patient.card);
+    const Value own = card.ReadingOf(*field).value;
     const size_t own_votes = votes.contains(own) ? votes.extract(own).mapped() : voters;
     if (2 * own_votes > voters || voters == 0) continue;
     const auto& [usual, usual_votes] =
@@ -61,9 +62,9 @@ std::optional<Opinion> JudgeOddCard(const Patient& patient) {
                                             : ""}};
 }
 
-std::optional<Opinion> JudgeToolkit(const Patient& patient) {
-  const std::string toolkit = InstalledVersion(patient.card, "cuda").value_or("");
-  const std::string driver = InstalledVersion(patient.card, "cuda_driver").value_or("");
+std::optional<Opinion> JudgeToolkit(const Facts& card) {
+  const std::string toolkit = card[field::kEnvironmentCuda].value_or("");
+  const std::string driver = card[field::kEnvironmentCudaDriver].value_or("");
   const auto built = Version::ParseStart(toolkit);
   const auto runs = Version::ParseStart(driver);
   if (!built || !runs)
@@ -78,8 +79,9 @@ std::optional<Opinion> JudgeToolkit(const Patient& patient) {
   return {{v1::SEVERITY_OK, versions}};
 }
 
-std::optional<Opinion> JudgeExclusiveUse(const Patient& patient) {
-  if (!patient.card.exclusively_held()) return {{v1::SEVERITY_OK, "no process shuts others out"}};
+std::optional<Opinion> JudgeExclusiveUse(const Facts& card) {
+  if (card[field::kExclusivelyHeld] == false)
+    return {{v1::SEVERITY_OK, "no process shuts others out"}};
   return {{v1::SEVERITY_WARNING,
            "its compute mode is exclusive and a process has it, so no other can start",
            "Wait for that process, or share the GPU: nvidia-smi -c DEFAULT -i {card}."}};
@@ -92,6 +94,7 @@ HealthChecks SettingChecks() {
       {.id = "odd_card",
        .fields = SettingsOfLikeCards(),
        .judge = JudgeOddCard,
+       .context = {&field::kState, &field::kModel, &field::kPciSubsystemId, &field::kPartitionMode},
        .shows_health = false},
       {.id = "toolkit",
        .fields = {&field::kEnvironmentCudaDriver, &field::kEnvironmentCuda},

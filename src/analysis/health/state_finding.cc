@@ -19,8 +19,9 @@ v1::Severity SeverityInContext(const v1::Device& device, const v1::Host& host, v
   // A container is given the GPUs that it needs, and seldom the one inside the processor.
   const bool left_out = device.state_cause() == v1::CAUSE_NOT_GRANTED ||
                         (device.integrated() && device.state() == v1::STATE_DENIED);
-  if (left_out && std::ranges::any_of(host.devices(), [](const v1::Device& other) {
-        return IsGpu(other) && DriverWorks(other);
+  if (left_out && std::ranges::any_of(host.devices(), [&](const v1::Device& other) {
+        return (IsGpu(device) ? IsGpu(other) : KindOf(other) == KindOf(device)) &&
+               DriverWorks(other);
       }))
     return v1::SEVERITY_INFO;
   switch (device.state_cause()) {
@@ -63,7 +64,9 @@ v1::Finding JudgeState(const v1::Device& device, const v1::Host& host, const Nam
                   DescribeState(device), FillRemedy(prescription.remedy, device));
   if (!prescription.layer.empty()) finding.set_layer(std::string(prescription.layer));
   // That nothing drives a device is a fault only if someone wants it.
-  const bool unwanted = IsBystander(device) || device.state() == v1::STATE_UNSUPPORTED;
+  const bool unwanted = IsBystander(device) ||
+                        (IsPort(device) && device.state() == v1::STATE_DENIED) ||
+                        device.state() == v1::STATE_UNSUPPORTED;
   if (unwanted && device.state() != v1::STATE_BROKEN && !named.Has(device))
     finding.set_severity(std::min(finding.severity(), v1::SEVERITY_INFO));
   return finding;

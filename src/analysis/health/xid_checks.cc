@@ -4,6 +4,7 @@
 
 #include "analysis/health/health_check.h"
 #include "model/strings.h"
+#include "model/units.h"
 
 namespace lsxpu {
 namespace {
@@ -20,8 +21,11 @@ constexpr v1::Severity kUnclear = v1::SEVERITY_WARNING;
 
 // After the kernel module's nverror.h and NVIDIA's catalogue. Any other code is a warning.
 constexpr auto kXidMeanings = std::to_array<XidMeaning>({
+    {11, kOfApplication, "an application's bad command"},
     {13, kOfApplication, "an application's exception"},
+    {25, kOfApplication, "an application's illegal command"},
     {31, kOfApplication, "an application's bad address"},
+    {32, kOfApplication, "an application's damaged commands"},
     {43, kOfApplication, "an application was stopped"},
     {45, kOfApplication, "an application was cleaned up"},
     {46, kOfCard, "the GPU timed out"},
@@ -30,6 +34,7 @@ constexpr auto kXidMeanings = std::to_array<XidMeaning>({
     {63, kUnclear, "a memory row or page is to be replaced"},
     {64, kOfCard, "a memory row or page could not be replaced"},
     {68, kOfApplication, "video decoder exception"},
+    {69, kOfApplication, "an application's bad graphics call"},
     {74, kOfCard, "NVLink error"},
     {79, kOfCard, "the GPU fell off the bus"},
     {92, kUnclear, "many single-bit memory errors"},
@@ -42,40 +47,43 @@ constexpr auto kXidMeanings = std::to_array<XidMeaning>({
     {136, kOfCard, "a link could not be trained"},
     {140, kOfCard, "unrecovered memory error"},
     {143, kOfCard, "the GPU could not start"},
+    {151, kOfCard, "a key could not be rotated"},
     {154, kUnclear, "the recovery action changed"},
     {155, kOfCard, "NVLink software error"},
     {156, kOfCard, "a part of the chip is to be retired"},
     {158, kOfCard, "a fatal timeout"},
+    {167, kOfCard, "a fatal PCIe timeout"},
+    {169, kOfCard, "the security processor halted"},
+    {171, kOfCard, "uncorrectable memory error"},
+    {172, kOfCard, "uncorrectable error in on-chip memory"},
+    {173, kOfCard, "the link to the CPU failed"},
 });
 
-XidMeaning MeaningOf(const v1::Xid& xid, const v1::Device& card) {
-  const uint32_t code = xid.code();
+XidMeaning MeaningOf(const XidReports& xid, const Facts& card) {
+  const uint32_t code = xid.code;
   if (code >= 144 && code <= 150)
-    return {code, xid.has_fatal() && !xid.fatal() ? kUnclear : kOfCard, "NVLink error"};
+    return {code, xid.fatal == false ? kUnclear : kOfCard, "NVLink error"};
   const auto* found = std::ranges::find(kXidMeanings, code, &XidMeaning::code);
   XidMeaning meaning = found != kXidMeanings.end() ? *found : XidMeaning{code, kUnclear, ""};
   // Another finding says whether these still hold.
-  const bool spares_read = card.has_row_remap_pending() || card.has_page_retirement_pending();
-  if ((code == 63 && spares_read) || (code == 154 && card.has_recovery_action()))
+  if ((code == 63 && (card[field::kRowRemapPending] || card[field::kPageRetirementPending])) ||
+      (code == 154 && card[field::kRecoveryAction]))
     meaning.severity = v1::SEVERITY_INFO;
   return meaning;
 }
 
-std::string FormatAge(uint64_t seconds) {
-  constexpr uint64_t kHour = 3600;
-  if (seconds >= 48 * kHour) return Counted(seconds / (24 * kHour), "day");
-  return seconds >= 2 * kHour ? Counted(seconds / kHour, "hour") : Counted(seconds / 60, "minute");
-}
-
-std::optional<Opinion> JudgeXids(const Patient& patient) {
+std::optional<Opinion> JudgeXids(const Facts& card) {
+  constexpr uint32_t kFellOffTheBus = 79;
   Opinion opinion = {v1::SEVERITY_OK};
   List reports;
-  for (const v1::Xid& xid : patient.card.xids()) {
-    const XidMeaning meaning = MeaningOf(xid, patient.card);
-    std::string report = fmt::format("Xid {}", xid.code());
+  bool fell_off = false;
+  for (const XidReports& xid : card[field::kXids].value_or(std::vector<XidReports>())) {
+    const XidMeaning meaning = MeaningOf(xid, card);
+    std::string report = fmt::format("Xid {}", xid.code);
     if (!meaning.text.empty()) report += fmt::format(" ({})", meaning.text);
-    if (xid.count() > 1) report += ", " + Counted(xid.count(), "time");
-    if (xid.has_age()) report += ", " + FormatAge(xid.age()) + " ago";
+    if (xid.count > 1) report += ", " + Counted(xid.count, "time");
+    if (xid.age) report += ", " + FormatAge(*xid.age) + " ago";
+    fell_off = fell_off || xid.code == kFellOffTheBus;
     // The gravest comes first.
     reports.insert(meaning.severity > opinion.severity ? reports.begin() : reports.end(), report);
     opinion.severity = std::max(opinion.severity, meaning.severity);
@@ -85,6 +93,7 @@ std::optional<Opinion> JudgeXids(const Patient& patient) {
     opinion.remedy =
         "Reset the GPU ({reset}) or reboot. The log outlives a reset, so then clear it with dmesg "
         "-C.";
+  if (fell_off) opinion.remedy = "Restart the machine. A reset of the GPU will not do.";
   if (opinion.severity == kUnclear)
     opinion.remedy = "Read the lines in dmesg. Once they are dealt with, dmesg -C clears them.";
   return opinion;
@@ -92,6 +101,11 @@ std::optional<Opinion> JudgeXids(const Patient& patient) {
 
 }  // namespace
 
-HealthChecks XidChecks() { return {{"xid", {&field::kNumXids, &field::kXids}, JudgeXids}}; }
+HealthChecks XidChecks() {
+  return {{"xid",
+           {&field::kNumXids, &field::kXids},
+           JudgeXids,
+           {&field::kRowRemapPending, &field::kPageRetirementPending, &field::kRecoveryAction}}};
+}
 
 }  // namespace lsxpu

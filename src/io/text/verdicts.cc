@@ -46,7 +46,7 @@ std::string RoutineSummary(const std::vector<const v1::Finding*>& findings) {
   std::vector<std::string> passed;
   std::vector<std::string> skipped;
   for (const v1::Finding* finding : findings) {
-    if (finding->id() == "usable" || !finding->has_device()) {
+    if (finding->id() == "usable" || finding->id() == "no_gpu" || finding->id() == "requirement") {
       parts.push_back(finding->message());
     } else {
       (finding->severity() == v1::SEVERITY_OK ? passed : skipped).push_back(finding->id());
@@ -106,7 +106,8 @@ std::string FindingText(const std::vector<const v1::Finding*>& same, size_t widt
   const v1::Finding& finding = *same.front();
   if (IsOutsideJob(finding))
     return Labelled(finding.severity(), width,
-                    Counted(same.size(), "GPU") + " outside this job: " + finding.message(), style);
+                    Counted(same.size(), "device") + " outside this job: " + finding.message(),
+                    style);
   std::string line = SubjectOf(DevicesOf(same)) + finding.message();
   if (finding.has_id())
     line += " [" + finding.id() + (finding.has_layer() ? ", layer " + finding.layer() : "") + "]";
@@ -135,7 +136,8 @@ std::vector<v1::Finding> CondenseRoutine(const std::vector<v1::Finding>& finding
   std::vector<v1::Finding> condensed;
   for (const auto& group : by_device) {
     v1::Finding& summary = condensed.emplace_back();
-    summary.set_device(group[0]->device());
+    summary.set_device(group[0]->has_device() || group[0]->id() == "no_gpu" ? group[0]->device()
+                                                                            : "host");
     summary.set_message(RoutineSummary(group));
     summary.set_severity(summary.message().starts_with("skipped") ? v1::SEVERITY_SKIPPED
                                                                   : v1::SEVERITY_OK);

@@ -1,12 +1,12 @@
 #include "probe/accelerators/backend.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
+#include <cerrno>
 
 #include "model/inventory.h"
-#include "probe/accelerators/nodes.h"
+#include "model/strings.h"
 #include "probe/base/diagnosis.h"
+#include "probe/pci/pci.h"
 
 namespace lsxpu {
 namespace {
@@ -23,14 +23,13 @@ bool IsSecondFunction(const v1::Device& card, const PciCards& cards) {
          });
 }
 
-std::optional<Diagnosis> DiagnoseAccess(const Sighting& seen, size_t like_cards) {
-  const auto open =
-      static_cast<size_t>(std::ranges::count(seen.nodes(), 0, &internal::NodeAccess::error));
-  if (seen.nodes().empty() || open >= like_cards) return std::nullopt;
-  if (open == 0) return DiagnoseNode(seen.nodes(0));
-  return Diagnosis{
-      v1::STATE_UNKNOWN, v1::CAUSE_NOT_ASKED,
-      fmt::format("{} of {} may be opened, and nothing tells which", open, like_cards)};
+void ProbeAccelerators(const SysDir& root, const PciCards& cards, Reporter& reporter) {
+  for (const v1::Device& card : cards) {
+    Sighting sighting;
+    if (Lower(PciDir(root, card.pci_bus_id()).Line("status").ValueOr("")) == "malfunction")
+      sighting.set_error(EIO);
+    reporter.Send(sighting);
+  }
 }
 
 class AcceleratorBackend : public Backend {
@@ -41,10 +40,8 @@ class AcceleratorBackend : public Backend {
   Kinds kinds() const override { return AcceleratorKinds(); }
 
   void Start(const PciCards& cards) override {
-    if (!cards.empty())
-      probe_.Start([&](const SysDir& root, Reporter& reporter) {
-        ProbeAccelerators(root, cards, reporter);
-      });
+    probe_.Start(
+        [&](const SysDir& root, Reporter& reporter) { ProbeAccelerators(root, cards, reporter); });
   }
 
   void Merge(const PciCards& cards, v1::Host& host) override {
@@ -57,37 +54,22 @@ class AcceleratorBackend : public Backend {
         device.set_memory_size(uint64_t{product->gibibytes} << 30U);
         device.set_memory_source(v1::MEMORY_SOURCE_PRODUCT);
       }
-      device.set_state(v1::STATE_USABLE);
-      if (const auto diagnosis = Diagnose(cards, static_cast<int>(i), findings))
-        Apply(*diagnosis, device);
+      const int position = static_cast<int>(i);
+      const bool asked = position < findings.sightings_size();
+      if (asked && findings.sightings(position).error() != 0) {
+        SetState(device, v1::STATE_BROKEN, v1::CAUSE_HARDWARE_FAULT,
+                 "its driver reports a malfunction");
+      } else if (!device.has_state()) {
+        device.set_state(v1::STATE_USABLE);
+        if (!asked)
+          Apply(
+              probe_.started() ? DiagnoseFailedProbe("accelerators", findings) : DiagnoseNotAsked(),
+              device);
+      }
     }
   }
 
  private:
-  std::optional<Diagnosis> Diagnose(const PciCards& cards, int position,
-                                    const Findings& findings) const {
-    const v1::Device& card = cards[position];
-    if (!card.has_kernel_driver())
-      return Diagnosis{v1::STATE_NO_DRIVER, v1::CAUSE_NO_KERNEL_DRIVER,
-                       "no kernel driver is bound to it"};
-    if (card.kernel_driver().starts_with("vfio") && !VendorOf(card).uses_vfio) {
-      return Diagnosis{v1::STATE_NO_DRIVER, v1::CAUSE_OTHER_KERNEL_DRIVER,
-                       "the kernel driver " + card.kernel_driver() + " holds it"};
-    }
-    if (position >= findings.sightings_size())
-      return probe_.started() ? DiagnoseFailedProbe("accelerators", findings) : DiagnoseNotAsked();
-    const Sighting& seen = findings.sightings(position);
-    if (seen.error() != 0)
-      return Diagnosis{v1::STATE_BROKEN, v1::CAUSE_HARDWARE_FAULT,
-                       "its driver reports a malfunction"};
-    const auto shares_nodes = [&](const Sighting& other) {
-      return !other.nodes().empty() && !seen.nodes().empty() &&
-             other.nodes(0).path() == seen.nodes(0).path();
-    };
-    return DiagnoseAccess(
-        seen, static_cast<size_t>(std::ranges::count_if(findings.sightings(), shares_nodes)));
-  }
-
   Probe& probe_;
 };
 

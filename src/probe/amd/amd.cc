@@ -9,8 +9,8 @@
 #include "probe/amd/drm.h"
 #include "probe/amd/kfd.h"
 #include "probe/amd/kfd_processes.h"
-#include "probe/base/diagnosis.h"
 #include "probe/base/side_by_side.h"
+#include "probe/ladder/rungs.h"
 #include "probe/pci/pci.h"
 
 namespace lsxpu {
@@ -20,10 +20,8 @@ namespace {
 void ReadPartsOfCard(const SysDir& root, Needs needs, std::vector<Sighting>& parts,
                      Reporter& reporter) {
   const SysDir card = PciDir(root, parts.front().device().pci_bus_id());
-  const bool lost = IsOffTheBus(card);
+
   for (Sighting& gpu : parts) {
-    if (lost) gpu.set_error(ENODEV);
-    gpu.set_vetted(true);
     ReadAmdCard(card, *gpu.mutable_device());
     if (needs.Has(v1::TOPIC_PROCESSES)) ReadKfdProcesses(root, gpu);
     reporter.Send(gpu);
@@ -57,12 +55,13 @@ void ProbeAmd(const SysDir& root, const PciCards& cards, Needs needs, Reporter& 
   // Only the DKMS driver has a version of its own.
   Record(*findings.mutable_common(), field::kDriverVersion,
          root.Line("sys/module/amdgpu/version").If(Version::ParseStart));
-  if (root.live()) *findings.add_nodes() = CheckNode("/dev/kfd");
+
   uint32_t number = 0;
   for (Sighting& sighting : *findings.mutable_sightings()) {
     sighting.set_number(number++);
+    // Each partition has a node of its own, which PCI does not show.
     if (root.live() && sighting.device().has_device_minor())
-      *findings.add_nodes() = CheckNode(DeviceNodeOf(sighting.device()));
+      ReadNodeRung(VendorOf(v1::KIND_ROCM), {DeviceNodeOf(sighting.device())}, sighting);
   }
   std::map<std::string, std::vector<Sighting>> by_card;
   for (const Sighting& gpu : findings.sightings())

@@ -18,8 +18,10 @@ class AmdBackend : public Backend {
   Kinds kinds() const override { return kKind; }
 
   void Start(const PciCards& cards) override {
-    if (cards.empty() && !site_.root.MayExist(kKfdTopology)) return;
     amd_.Start([&](const SysDir& root, Reporter& reporter) {
+      if (site_.wsl && cards.empty() && !root.MayExist(kKfdTopology))
+        reporter.Conclude(v1::OUTCOME_FAILED,
+                          "under WSL, only ROCm's own rocminfo can list AMD's GPUs");
       ProbeAmd(root, cards, site_.needs, reporter);
     });
     if (site_.needs.Has(v1::TOPIC_SOFTWARE)) libraries_.Start(ProbeRocmLibraries);
@@ -34,7 +36,7 @@ class AmdBackend : public Backend {
                             .opencl_mask = Mask::FromEnvironment("GPU_DEVICE_ORDINAL"),
                             .gfx_override = Mask::FromEnvironment("HSA_OVERRIDE_GFX_VERSION"),
                             .xnack = GetEnv("HSA_XNACK") == "1",
-                            .live = site_.root.live()};
+                            .live = site_.live};
     if (!evidence.hip_mask) evidence.hip_mask = Mask::FromEnvironment("CUDA_VISIBLE_DEVICES");
     AddAmdGpus(evidence, host);
   }

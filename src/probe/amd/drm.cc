@@ -73,9 +73,16 @@ Answer<T> ReadEither(const SysDir& dir, const std::string& name, const std::stri
 }
 
 Fields HwmonFields() {
-  return {&field::kTemperature,       &field::kSlowdownTemperature,  &field::kShutdownTemperature,
-          &field::kMemoryTemperature, &field::kMaxMemoryTemperature, &field::kPower,
-          &field::kPowerLimit};
+  return {&field::kTemperature,
+          &field::kSlowdownTemperature,
+          &field::kShutdownTemperature,
+          &field::kMemoryTemperature,
+          &field::kMaxMemoryTemperature,
+          &field::kPower,
+          &field::kPowerLimit,
+          &field::kJunctionTemperature,
+          &field::kJunctionSlowdownTemperature,
+          &field::kJunctionShutdownTemperature};
 }
 
 void ReadAmdLoad(const SysDir& card, v1::Device& device) {
@@ -89,12 +96,21 @@ void ReadAmdLoad(const SysDir& card, v1::Device& device) {
     return hwmon.Number<int32_t>(name).Map([](int32_t n) { return n / 1e3; });
   };
   const auto millionths = [](uint32_t n) { return n / 1e6; };
+  const auto junction = celsius("temp2_input");
+  Record(device, field::kJunctionTemperature, junction);
+  Record(device, field::kJunctionSlowdownTemperature, celsius("temp2_crit").IfPositive());
+  Record(device, field::kJunctionShutdownTemperature, celsius("temp2_emergency").IfPositive());
   // The MI300 has no edge sensor, and starts at the junction's.
   const auto edge = celsius("temp1_input");
   const std::string sensor = edge || edge.failed() ? "temp1" : "temp2";
-  Record(device, field::kTemperature, sensor == "temp1" ? edge : celsius("temp2_input"));
-  Record(device, field::kSlowdownTemperature, celsius(sensor + "_crit").IfPositive());
-  Record(device, field::kShutdownTemperature, celsius(sensor + "_emergency").IfPositive());
+  Record(device, field::kTemperature, sensor == "temp1" ? edge : junction);
+  const auto slowdown = celsius(sensor + "_crit").IfPositive();
+  const auto shutdown = celsius(sensor + "_emergency").IfPositive();
+  // The MI200 has no limits for its edge, and gives this for both.
+  constexpr double kPlaceholder = 99;
+  const bool made_up = slowdown == kPlaceholder && shutdown == kPlaceholder;
+  Record(device, field::kSlowdownTemperature, made_up ? Gap() : slowdown);
+  Record(device, field::kShutdownTemperature, made_up ? Gap() : shutdown);
   Record(device, field::kMemoryTemperature, celsius("temp3_input").IfPositive());
   Record(device, field::kMaxMemoryTemperature, celsius("temp3_crit").IfPositive());
   Record(device, field::kPower,

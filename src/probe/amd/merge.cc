@@ -8,31 +8,29 @@
 #include "probe/base/diagnosis.h"
 #include "probe/base/pool.h"
 #include "probe/base/processes.h"
+#include "probe/ladder/rungs.h"
 
 namespace lsxpu {
 namespace {
 
-Diagnosis DiagnoseCardWithoutNode(const v1::Device& card, const AmdEvidence& evidence) {
+// For a card that KFD does not list.
+Diagnosis DiagnoseCardWithoutNode(v1::Device card, const AmdEvidence& evidence) {
+  const std::optional<Diagnosis> stop = TakeStop(card);
   const Findings& amd = evidence.amd;
   if (card.kernel_driver() == "radeon") {
     return {v1::STATE_UNSUPPORTED, v1::CAUSE_NO_RUNTIME,
             "ROCm does not work with the radeon driver"};
   }
-  if (card.has_kernel_driver() && card.kernel_driver() != "amdgpu") {
-    return {v1::STATE_NO_DRIVER, v1::CAUSE_OTHER_KERNEL_DRIVER,
-            "the kernel driver " + card.kernel_driver() + " holds it"};
-  }
+  // A capture may leave out the links to drivers.
+  const bool link_lacking = stop && stop->cause == v1::CAUSE_NO_KERNEL_DRIVER && !evidence.live;
+  if (stop && stop->state != v1::STATE_DENIED && !link_lacking) return *stop;
   if (amd.outcome() == v1::OUTCOME_SKIPPED) return DiagnoseNotAsked();
   if (!amd.listed_all() && IsFailure(amd.outcome())) return DiagnoseFailedProbe("amd", amd);
-  if (amd.denied() > 0 && (card.has_kernel_driver() || !evidence.live)) {
-    return {v1::STATE_DENIED, v1::CAUSE_NOT_GRANTED, "it was not given to this container or job"};
-  }
+  if (amd.denied() > 0) return DiagnoseNotGranted();
   if (!amd.listed_all() && !evidence.live) {
     return {v1::STATE_UNKNOWN, v1::CAUSE_NOT_ASKED, "the sysroot has no KFD topology"};
   }
-  if (!card.has_kernel_driver()) {
-    return {v1::STATE_NO_DRIVER, v1::CAUSE_NO_KERNEL_DRIVER, "amdgpu is not bound to it"};
-  }
+  if (stop && (link_lacking || !amd.listed_all())) return *stop;
   if (!amd.listed_all()) {
     return {v1::STATE_NO_DRIVER, v1::CAUSE_NO_KERNEL_DRIVER,
             "this amdgpu has no compute part (KFD)"};
@@ -47,13 +45,10 @@ Diagnosis DiagnoseCardWithoutNode(const v1::Device& card, const AmdEvidence& evi
   return {v1::STATE_UNSUPPORTED, v1::CAUSE_NO_RUNTIME, "amdgpu does not offer it for compute"};
 }
 
-std::optional<Diagnosis> DiagnoseKfdNode(const v1::Device& gpu, const Findings& amd) {
+std::optional<Diagnosis> DiagnoseKfdNode(const Sighting& node, const Findings& amd) {
   // One damaged node would shift the numbers of the others.
-  if (!amd.listed_all()) return DiagnoseFailedProbe("amd", amd);
-  if (auto kfd = DiagnoseNode(amd, "/dev/kfd")) return kfd;
-  auto render = DiagnoseNode(amd, DeviceNodeOf(gpu));
-  if (render && render->cause != v1::CAUSE_NODE_DENIED) render->cause = v1::CAUSE_NOT_GRANTED;
-  return render;
+  return amd.listed_all() ? DiagnoseNodeRung(node, amd.sightings())
+                          : DiagnoseFailedProbe("amd", amd);
 }
 
 std::vector<std::string> UuidsOf(const std::vector<v1::Device*>& gpus) {
@@ -116,12 +111,14 @@ void AddAmdGpus(const AmdEvidence& evidence, v1::Host& host) {
     if (IsFailure(evidence.libraries.outcome()))
       MarkGap(gpu, field::kEnvironmentRocm, GapOfProbe("rocm-libraries", evidence.libraries));
     AddProcesses(sighting, gpu, host);
-    const auto diagnosis =
-        sighting.offered() ? DiagnoseKfdNode(gpu, amd) : DiagnoseCardWithoutNode(gpu, evidence);
+    const auto diagnosis = sighting.offered() ? DiagnoseKfdNode(sighting, amd)
+                                              : DiagnoseCardWithoutNode(gpu, evidence);
     if (diagnosis) {
       Apply(*diagnosis, gpu);
       continue;
     }
+    // KFD and its own node outweigh what the ladder made of the card.
+    TakeStop(gpu);
     gpu.set_state(v1::STATE_USABLE);
     gpu.set_id(static_cast<uint32_t>(visible.size()));
     visible.push_back(&gpu);
@@ -152,14 +149,6 @@ void AddAmdGpus(const AmdEvidence& evidence, v1::Host& host) {
   ApplyAmdMask(evidence.hip_mask, ApplyHipMask, visible, host);
   for (uint32_t ordinal = 0; ordinal < visible.size(); ++ordinal)
     visible[ordinal]->set_ordinal(ordinal);
-  // Last, since KFD keeps the node of a lost card, and so the others keep their numbers.
-  for (int i = 0; i < amd.sightings_size(); ++i) {
-    if (!amd.sightings(i).vetted() && DriverWorks(host.devices(first + i)))
-      Apply(DiagnoseFailedProbe("amd", amd), *host.mutable_devices(first + i));
-    if (amd.sightings(i).error() != 0)
-      SetState(*host.mutable_devices(first + i), v1::STATE_BROKEN, v1::CAUSE_GPU_LOST,
-               "the card does not answer on the bus");
-  }
   host.mutable_links()->MergeFrom(amd.links());
 }
 

@@ -1,6 +1,7 @@
 #include "probe/amd/ras.h"
 
 #include <algorithm>
+#include <cerrno>
 #include <map>
 
 namespace lsxpu {
@@ -19,6 +20,15 @@ std::optional<BlockCounts> ParseBlockCounts(std::string_view text) {
   };
   if (!count("ue") || !count("ce")) return std::nullopt;
   return BlockCounts{*count("ue"), *count("ce"), count("de")};
+}
+
+// amdgpu makes these files only for what it can query, and answers EINVAL when a query fails.
+template <typename Parse>
+auto Query(const SysDir& ras, const std::string& name, const Parse& parse) {
+  const auto answer = ras.Parsed(name, parse);
+  return answer.gap().error != EINVAL
+             ? answer
+             : Gap{Known::kFailed, "amdgpu failed the query for ras/" + name};
 }
 
 // One letter for each page: R retired, P pending, F failed.
@@ -42,7 +52,7 @@ void ReadAmdErrorCounts(const SysDir& ras, v1::Device& device) {
   std::map<std::string, BlockCounts> blocks;
   for (const SysDir::Entry& entry : entries.ValueOr({})) {
     if (!entry.name.ends_with("_err_count") && !entry.name.starts_with("aca_")) continue;
-    const auto counts = ras.Parsed(entry.name, ParseBlockCounts);
+    const auto counts = Query(ras, entry.name, ParseBlockCounts);
     if (counts.failed()) gap = counts.gap();
     if (!counts) continue;
     BlockCounts& block = blocks[ReplaceAll(ReplaceAll(entry.name, "_err_count", ""), "aca_", "")];
@@ -70,7 +80,7 @@ void ReadAmdErrorCounts(const SysDir& ras, v1::Device& device) {
 }
 
 void ReadAmdBadPages(const SysDir& ras, v1::Device& device) {
-  const auto flags = ras.Parsed("gpu_vram_bad_pages", ParsePageFlags);
+  const auto flags = Query(ras, "gpu_vram_bad_pages", ParsePageFlags);
   if (!Feeds(device,
              {&field::kRetiredPages, &field::kPageRetirementPending, &field::kPageRetirementFailed},
              flags))

@@ -80,24 +80,24 @@ class [[nodiscard]] Answer {
   Gap gap_;
 };
 
-// Puts the value or the gap into the record.
-template <typename T>
-void Record(v1::Device& device, const Field& field, const Answer<T>& answer) {
+// Puts the value or the gap into the record of a device or a host.
+template <typename Subject, typename T>
+void Record(Subject& subject, const Field& field, const Answer<T>& answer) {
   if (!answer) {
-    MarkGap(device, field, answer.gap());
+    MarkGap(subject, field, answer.gap());
   } else if constexpr (std::is_enum_v<T>) {
-    field.set(device, NameOf(*answer));
+    field.set(subject, NameOf(*answer));
   } else if constexpr (std::is_arithmetic_v<T> && !std::is_same_v<T, bool>) {
-    field.set(device, static_cast<double>(*answer));
+    field.set(subject, static_cast<double>(*answer));
   } else {
-    field.set(device, *answer);
+    field.set(subject, *answer);
   }
 }
 
 // For a reading that feeds several fields. Whether it has a value; else marks each of them.
-template <typename T>
-bool Feeds(v1::Device& device, const Fields& fields, const Answer<T>& answer) {
-  if (!answer) MarkGaps(device, fields, answer.gap());
+template <typename Subject, typename T>
+bool Feeds(Subject& subject, const Fields& fields, const Answer<T>& answer) {
+  if (!answer) MarkGaps(subject, fields, answer.gap());
   return static_cast<bool>(answer);
 }
 

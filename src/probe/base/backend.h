@@ -11,12 +11,15 @@ namespace lsxpu {
 
 // What a back end works with. All of it outlives the back end.
 struct Site {
-  // For a quick look only: what can block belongs in a probe.
-  const SysDir& root;
+  // The running machine, and no sysroot. Its files are read only in probes, since any read can
+  // block.
+  bool live;
   Needs needs;
   // The only folder from which driver libraries may be loaded.
   const std::optional<std::string>& driver_dir;
   ProbePool& pool;
+  // Known from Backend::StartEarly on.
+  bool wsl = false;
 };
 
 // The GPUs and accelerators that PCI shows of one back end's kinds.
@@ -32,12 +35,14 @@ class Backend {
 
   virtual Kinds kinds() const = 0;
 
-  // Before PCI has answered, for a probe that is slow or does not need it.
+  // Where the machine shows one of its vendor's signs, before PCI has answered.
   virtual void StartEarly() {}
+  // Where it shows a sign or a card.
   virtual void Start(const PciCards& /*cards*/) {}
 
   // Waits for its probes, joins them, and adds each device with its state. Reads nothing. If the
-  // back end was not started, `cards` are still added, in the state "unknown".
+  // back end was not started, `cards` are still added, in the state "unknown". A card that has a
+  // state already stopped on the ladder, and keeps it unless the runtime shows otherwise.
   virtual void Merge(const PciCards& cards, v1::Host& host) = 0;
 
   // After Merge: whether its driver numbers processes as this one does, even in a container.

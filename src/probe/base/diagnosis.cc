@@ -54,4 +54,13 @@ void Apply(const Diagnosis& diagnosis, v1::Device& device) {
   SetState(device, diagnosis.state, diagnosis.cause, diagnosis.reason);
 }
 
+std::optional<Diagnosis> TakeStop(v1::Device& card) {
+  if (!card.has_state()) return std::nullopt;
+  Diagnosis stop = {card.state(), card.state_cause(), card.state_reason()};
+  card.clear_state();
+  card.clear_state_cause();
+  card.clear_state_reason();
+  return stop;
+}
+
 }  // namespace lsxpu

@@ -14,7 +14,7 @@ struct Diagnosis {
   std::string reason;
 };
 
-// Asks without opening the node, which would start the GPU.
+// Asks without opening the node, which would start a GPU, and can lock a job out of an accelerator.
 internal::NodeAccess CheckNode(const std::string& path);
 
 // Nothing if the node may be opened.
@@ -30,5 +30,7 @@ inline Diagnosis DiagnoseNotAsked() {
 }
 
 void Apply(const Diagnosis& diagnosis, v1::Device& device);
+// Takes from a PCI card the state that the ladder gave it.
+std::optional<Diagnosis> TakeStop(v1::Device& card);
 
 }  // namespace lsxpu

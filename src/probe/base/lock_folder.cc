@@ -11,10 +11,24 @@
 
 namespace lsxpu {
 
-LockFolder::LockFolder(bool create) : path_(GetEnv("LSXPU_LOCK_DIR").value_or("")) {
+namespace {
+
+constexpr const char* kUsualLockFolder = "/tmp/lsxpu-locks";
+
+std::string ChosenLockFolder() {
+  const std::string named = GetEnv("LSXPU_LOCK_DIR").value_or("");
+  return named.empty() ? kUsualLockFolder : named;
+}
+
+}  // namespace
+
+std::string LockFolder::PathFor(const v1::Device& device) {
+  return ChosenLockFolder() + "/" + NameFor(device);
+}
+
+LockFolder::LockFolder(bool create) : path_(ChosenLockFolder()) {
   // Anyone can plant a link in /tmp.
-  const int follow = path_.empty() ? O_NOFOLLOW : 0;
-  if (path_.empty()) path_ = "/tmp/lsxpu-locks";
+  const int follow = path_ == kUsualLockFolder ? O_NOFOLLOW : 0;
   if (create) {
     const mode_t mask = umask(0);
     mkdir(path_.c_str(), 01777);

@@ -8,6 +8,8 @@
 
 namespace lsxpu {
 
+inline constexpr const char* kLocksProbe = "locks";
+
 // The folder of lock files that all users share: LSXPU_LOCK_DIR, else /tmp/lsxpu-locks. A lock
 // belongs to an open file, so children inherit it and it ends with the last of them, however they
 // end. No link in the folder is followed, and no file is written to.
@@ -21,7 +23,8 @@ class LockFolder {
   // No descriptor if another holds it. Throws Error if the folder or the file cannot be used.
   FileDescriptor Take(const std::string& name) const;
 
-  std::string PathFor(const v1::Device& device) const { return path_ + "/" + NameFor(device); }
+  // Touches no file.
+  static std::string PathFor(const v1::Device& device);
   // The same under any mask.
   static std::string NameFor(const v1::Device& device);
 

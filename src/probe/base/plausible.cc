@@ -16,13 +16,16 @@ void DropImpossibleReadings(v1::Device& device) {
         device, field,
         {Known::kNotRead, "the driver gives " + FormatHuman(field, value) + ", which cannot be"});
   };
-  for (const Field* sensor : {&field::kTemperature, &field::kMemoryTemperature})
+  for (const Field* sensor :
+       Fields{&field::kTemperature, &field::kJunctionTemperature, &field::kMemoryTemperature})
     keep_within(*sensor, -55, 200);
-  for (const Field* limit : {&field::kSlowdownTemperature, &field::kShutdownTemperature,
-                             &field::kMaxOperatingTemperature, &field::kMaxMemoryTemperature})
+  for (const Field* limit :
+       Fields{&field::kSlowdownTemperature, &field::kShutdownTemperature,
+              &field::kJunctionSlowdownTemperature, &field::kJunctionShutdownTemperature,
+              &field::kMaxOperatingTemperature, &field::kMaxMemoryTemperature})
     keep_within(*limit, 40, 200);
   for (const Field* margin :
-       {&field::kTemperatureMargin, &field::kSlowdownMargin, &field::kShutdownMargin})
+       Fields{&field::kTemperatureMargin, &field::kSlowdownMargin, &field::kShutdownMargin})
     keep_within(*margin, -100, 200);
   keep_within(field::kUtilization, 0, 100);
   constexpr double kMostWatts = 4000;
@@ -30,7 +33,7 @@ void DropImpossibleReadings(v1::Device& device) {
   // For an instant a card can draw twice its limit.
   keep_within(field::kPower, 0, device.has_power_limit() ? 3 * device.power_limit() : kMostWatts);
   if (!device.has_memory_size()) return;
-  for (const Field* part : {&field::kMemoryFree, &field::kMemoryUsed})
+  for (const Field* part : Fields{&field::kMemoryFree, &field::kMemoryUsed})
     keep_within(*part, 0, static_cast<double>(device.memory_size()));
 }
 

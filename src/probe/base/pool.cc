@@ -72,10 +72,11 @@ void Probe::Start(const Body& body) {
   start_ = Clock::now();
   const auto run = [&](int pipe) {
     Reporter reporter(pipe);
+    std::optional<SysDir> root;
     try {
-      body(pool_.open_root_(), reporter);
+      body(root.emplace(pool_.open_root_()), reporter);
     } catch (const std::exception& error) {
-      reporter.Conclude(v1::OUTCOME_FAILED, error.what());
+      reporter.Conclude(root ? v1::OUTCOME_FAILED : v1::OUTCOME_UNAVAILABLE, error.what());
     }
     reporter.Conclude(v1::OUTCOME_OK, "");
     reporter.findings().set_finished(true);

@@ -61,7 +61,8 @@ class Probe {
 // Probes that run side by side against one deadline.
 class ProbePool {
  public:
-  // A child has closed its parent's descriptors, so it calls `open_root` anew.
+  // A child has closed its parent's descriptors, so it calls `open_root` itself. If that throws,
+  // the probe ends as "unavailable".
   ProbePool(std::chrono::milliseconds timeout, std::function<SysDir()> open_root);
   ProbePool(const ProbePool&) = delete;
   ProbePool& operator=(const ProbePool&) = delete;

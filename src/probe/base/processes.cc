@@ -15,12 +15,6 @@
 namespace lsxpu {
 namespace {
 
-// The kernel gives the first namespace of pids this number.
-bool SeesHostPids(const SysDir& root) {
-  const auto name = root.Dir("proc/self/ns").LinkName("pid");
-  return name ? *name == "pid:[4026531836]" : !root.live();
-}
-
 // Reading the command line of a process that is stuck can block, and so can looking a user up.
 void ProbeOwners(const SysDir& root, const std::set<uint32_t>& pids, Reporter& reporter) {
   constexpr size_t kLongestCommand = 4096;
@@ -48,8 +42,7 @@ void AddOwners(const Site& site, const std::vector<v1::Process*>& processes, v1:
   if (!site.needs.Has(v1::TOPIC_OWNERS) || processes.empty()) return;
   std::set<uint32_t> pids;
   for (const v1::Process* process : processes) pids.insert(process->pid());
-  // A stuck driver may have used up the time.
-  site.pool.LeaveAtLeast(std::chrono::milliseconds(250));
+
   Probe& probe = site.pool.Add("owners", kCardKinds);
   probe.Start([&](const SysDir& root, Reporter& reporter) { ProbeOwners(root, pids, reporter); });
   const Findings findings = probe.Wait(Probe::Role::kDescribes, host);
@@ -59,18 +52,40 @@ void AddOwners(const Site& site, const std::vector<v1::Process*>& processes, v1:
   for (v1::Process* process : processes) process->MergeFrom(owners[process->pid()]);
 }
 
+void AddLocks(const Site& site, v1::Host& host) {
+  std::vector<v1::Device*> cards;
+  for (v1::Device& device : *host.mutable_devices()) {
+    if (kCardKinds.Has(KindOf(device))) cards.push_back(&device);
+  }
+  if (!site.needs.Has(v1::TOPIC_LOCKS) || cards.empty()) return;
+  Probe& probe = site.pool.Add(kLocksProbe, kCardKinds);
+  probe.Start([&](const SysDir& /*root*/, Reporter& reporter) {
+    const LockFolder locks;
+    for (const v1::Device* card : cards)
+      Record(*reporter.findings().add_sightings()->mutable_device(), field::kLocked,
+             locks.IsHeld(*card));
+  });
+  const Findings findings = probe.Wait(Probe::Role::kDescribes, host);
+  for (int i = 0; i < std::ssize(cards); ++i) {
+    i < findings.sightings_size()
+        ? cards[i]->MergeFrom(findings.sightings(i).device())
+        : MarkGap(*cards[i], field::kLocked, GapOfProbe(kLocksProbe, findings));
+  }
+}
+
 // A process outside a container may be missing from the list, while its memory and its load show.
+// A process that only draws may be a desktop at rest, or a renderer at work.
 Answer<bool> IsIdle(const v1::Device& device, const std::vector<v1::Process*>& processes,
                     bool sees_all) {
   constexpr uint64_t kMostUnexplained = uint64_t{1} << 30U;
   constexpr uint32_t kMostUnexplainedLoad = 10;
   uint64_t explained = 0;
   for (const v1::Process* process : processes) explained += process->memory_used();
-  const bool load_tells = processes.empty() && !sees_all;
+  const bool load_tells = !processes.empty() || !sees_all;
   const bool stranger = device.memory_used() >= explained + kMostUnexplained ||
                         (load_tells && device.utilization() > kMostUnexplainedLoad);
   if (device.num_processes() > 0 || device.locked() || stranger) return false;
-  for (const Field* field : {&field::kNumProcesses, &field::kLocked, &field::kMemoryUsed}) {
+  for (const Field* field : Fields{&field::kNumProcesses, &field::kLocked, &field::kMemoryUsed}) {
     const Reading reading = Read(*field, device);
     const bool dispensable = field == &field::kMemoryUsed && sees_all && !reading.failed();
     if (reading.open() && !dispensable)
@@ -90,20 +105,22 @@ void AddProcesses(const Sighting& sighting, const v1::Device& device, v1::Host& 
   }
 }
 
-void DescribeUse(const Site& site, Kinds with_own_pids, v1::Host& host) {
+void DescribeUse(const Site& site, const PidView& pids, v1::Host& host) {
   if (!site.needs.Has(v1::TOPIC_PROCESSES) || std::ranges::all_of(host.devices(), IsCpu)) return;
   std::map<std::string, std::vector<v1::Process*>> by_place;
   for (v1::Process& process : *host.mutable_processes())
     by_place[process.device()].push_back(&process);
-  const bool host_pids = SeesHostPids(site.root);
+
   // Any other pid may be a stranger's number here.
   std::vector<v1::Process*> trusted;
   for (const v1::Device& device : host.devices()) {
-    if (host_pids || with_own_pids.Has(KindOf(device)))
+    if (pids.own_proc && (pids.of_host || pids.own_drivers.Has(KindOf(device))))
       std::ranges::copy(by_place[PlaceOf(device)], std::back_inserter(trusted));
   }
+  // A stuck driver may have used up the time.
+  site.pool.LeaveAtLeast(std::chrono::milliseconds(500));
   AddOwners(site, trusted, host);
-  const LockFolder locks;
+  AddLocks(site, host);
   for (v1::Device& device : *host.mutable_devices()) {
     if (!kCardKinds.Has(KindOf(device))) continue;
     const std::vector<v1::Process*>& processes = by_place[PlaceOf(device)];
@@ -121,8 +138,8 @@ void DescribeUse(const Site& site, Kinds with_own_pids, v1::Host& host) {
       device.clear_users();
       MarkGap(device, field::kUsers, {Known::kNotRead, "not every process's owner was read"});
     }
-    Record(device, field::kLocked, locks.IsHeld(device));
-    Record(device, field::kIdle, IsIdle(device, processes, host_pids));
+    if (site.needs.Has(v1::TOPIC_LOCKS))
+      Record(device, field::kIdle, IsIdle(device, processes, pids.of_host));
   }
 }
 

@@ -9,6 +9,7 @@ namespace lsxpu {
 
 using internal::Findings;
 using internal::Sighting;
+using Sightings = google::protobuf::RepeatedPtrField<Sighting>;
 
 // A probe's way to its parent. What has been sent outlives a later hang or crash.
 class Reporter {

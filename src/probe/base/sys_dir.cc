@@ -45,13 +45,12 @@ SysDir SysDir::Live() {
 }
 
 SysDir SysDir::Sysroot(const std::string& path) {
-  constexpr const char* kHint = "name a folder that holds a machine's proc/ and sys/";
   SysDir root;
   root.fd_ = FileDescriptor(open(path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
-  if (!root) throw Error("cannot open " + Quoted(path) + ": " + ErrnoText(), kHint);
+  if (!root) throw Error("cannot open " + Quoted(path) + ": " + ErrnoText());
   root.path_ = root.root_ = Canonical(path).value_or(path);
   if (!root.Dir("proc") && !root.Dir("sys")) {
-    throw Error(Quoted(path) + " has neither proc/ nor sys/", kHint);
+    throw Error(Quoted(path) + " has neither proc/ nor sys/");
   }
   return root;
 }

@@ -9,15 +9,15 @@ namespace {
 
 class CpuBackend : public Backend {
  public:
-  explicit CpuBackend(const Site& site) : probe_(site.pool.Add("cpu", kCpuKind)) {}
-
-  Kinds kinds() const override { return kCpuKind; }
-
-  void StartEarly() override {
+  // It waits for no sign: every machine has a CPU.
+  explicit CpuBackend(const Site& site) : probe_(site.pool.Add("cpu", kCpuKind)) {
+    if (!site.needs.kinds.Meets(kCpuKind)) return;
     const auto affinity = GetAffinity();
     probe_.Start(
         [&](const SysDir& root, Reporter& reporter) { ProbeCpu(root, affinity, reporter); });
   }
+
+  Kinds kinds() const override { return kCpuKind; }
 
   void Merge(const PciCards& /*cards*/, v1::Host& host) override {
     if (!probe_.started()) return;

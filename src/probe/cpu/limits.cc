@@ -27,7 +27,7 @@ Answer<CpuSet> AllowedCpus(const Answer<CpuSet>& affinity, const CpuSet& online,
                           (live || affinity->size() == online.size());
   if (renumbered) {
     for (const Field* field :
-         {&field::kNumPackages, &field::kNumCores, &field::kNumThreads, &field::kCoreKinds}) {
+         Fields{&field::kNumPackages, &field::kNumCores, &field::kNumThreads, &field::kCoreKinds}) {
       ClearReading(*field, cpu);
       MarkGap(cpu, *field, {Known::kNotRead, "the container renumbers the CPUs"});
     }

@@ -17,11 +17,12 @@ class IntelBackend : public Backend {
   Kinds kinds() const override { return kKind; }
 
   void Start(const PciCards& cards) override {
-    if (cards.empty()) return;
-    sysfs_.Start([&](const SysDir& root, Reporter& reporter) {
-      ProbeIntelSysfs(root, cards, site_.needs, reporter);
-    });
-    if (!site_.root.live() && !site_.driver_dir) return;
+    if (!cards.empty()) {
+      sysfs_.Start([&](const SysDir& root, Reporter& reporter) {
+        ProbeIntelSysfs(root, cards, site_.needs, reporter);
+      });
+    }
+    if (!site_.live && !site_.driver_dir) return;
     level_zero_.Start([&](const SysDir& /*root*/, Reporter& reporter) {
       ProbeLevelZero(site_.driver_dir, reporter);
     });
@@ -30,9 +31,11 @@ class IntelBackend : public Backend {
   void Merge(const PciCards& cards, v1::Host& host) override {
     AddIntelGpus({.pci_cards = cards,
                   .sysfs = sysfs_.Wait(Probe::Role::kDescribes, host),
-                  .level_zero = level_zero_.Wait(Probe::Role::kDescribes, host),
+                  .level_zero = level_zero_.Wait(
+                      site_.wsl ? Probe::Role::kLists : Probe::Role::kDescribes, host),
                   .affinity_mask = Mask::FromEnvironment("ZE_AFFINITY_MASK"),
-                  .selector = Mask::FromEnvironment("ONEAPI_DEVICE_SELECTOR")},
+                  .selector = Mask::FromEnvironment("ONEAPI_DEVICE_SELECTOR"),
+                  .wsl = site_.wsl},
                  host);
   }
 

@@ -54,6 +54,11 @@ void ApplyAffinityMask(const Mask& mask, IntelGpus& gpus, v1::Host& host) {
   KeepOnly(kept, mask, complaint, gpus, host);
 }
 
+bool NamesBackEnds(std::string_view text) {
+  return std::ranges::all_of(
+      Split(text, ';'), [](std::string_view term) { return term.empty() || Contains(term, ":"); });
+}
+
 // One term for Level Zero or for all back ends: "level_zero:0,1", "*:gpu". Nothing for any other.
 std::optional<std::set<size_t>> ReadDeviceSelector(std::string_view text, size_t count) {
   if (!ConsumePrefix(text, "level_zero:") && !ConsumePrefix(text, "*:")) return std::nullopt;
@@ -76,11 +81,17 @@ void ApplyIntelMasks(const std::optional<Mask>& affinity_mask, const std::option
   if (affinity_mask && !affinity_mask->value.empty()) ApplyAffinityMask(*affinity_mask, gpus, host);
   if (selector && !selector->value.empty()) {
     const auto kept = ReadDeviceSelector(Lower(selector->value), gpus.size());
+    if (!kept && !NamesBackEnds(selector->value))
+      return KeepOnly(
+          {}, *selector,
+          "SYCL stops every program unless each term starts with a back end, as in level_zero:0,1",
+          gpus, host);
     if (!kept) {
       const std::string why = "lsxpu does not understand " + selector->ToString();
       for (v1::Device* gpu : gpus) {
         WithholdIndex(*gpu, why);
-        MarkGaps(*gpu, {&field::kOrdinal, &field::kSyclOrdinal}, {Known::kNotRead, why});
+        if (gpu->state() == v1::STATE_USABLE)
+          SetState(*gpu, v1::STATE_UNKNOWN, v1::CAUSE_NOT_ASKED, why);
       }
       return;
     }

@@ -20,17 +20,8 @@ Diagnosis DiagnoseLevelZeroError(int error) {
           DescribeLevelZeroError(error)};
 }
 
-// The first layer that stops a card which Level Zero does not list.
-Diagnosis FindFirstStop(const v1::Device& card, const Sighting* sysfs, const Findings& level_zero) {
-  if (!card.has_kernel_driver())
-    return {v1::STATE_NO_DRIVER, v1::CAUSE_NO_KERNEL_DRIVER, "neither xe nor i915 is bound to it"};
-  if (card.kernel_driver() != "xe" && card.kernel_driver() != "i915") {
-    return {v1::STATE_NO_DRIVER, v1::CAUSE_OTHER_KERNEL_DRIVER,
-            "the kernel driver " + card.kernel_driver() + " holds it"};
-  }
-  if (auto node = sysfs != nullptr && !sysfs->nodes().empty() ? DiagnoseNode(sysfs->nodes(0))
-                                                              : std::nullopt)
-    return *node;
+// Why Level Zero does not list a card that passed the ladder.
+Diagnosis DiagnoseRuntime(const v1::Device& card, const Findings& level_zero) {
   if (level_zero.outcome() == v1::OUTCOME_SKIPPED)
     return {v1::STATE_UNSUPPORTED, v1::CAUSE_LIBRARY_MISSING, level_zero.message()};
   if (level_zero.outcome() == v1::OUTCOME_ERROR)
@@ -49,13 +40,14 @@ Diagnosis FindFirstStop(const v1::Device& card, const Sighting* sysfs, const Fin
   return {v1::STATE_UNSUPPORTED, v1::CAUSE_NO_RUNTIME, "Level Zero does not list it"};
 }
 
-Diagnosis DiagnoseUnlistedCard(const v1::Device& card, const Sighting* sysfs,
+Diagnosis DiagnoseUnlistedCard(const v1::Device& card, const std::optional<Diagnosis>& on_ladder,
                                const Findings& level_zero) {
+  if (on_ladder && on_ladder->state == v1::STATE_BROKEN) return *on_ladder;
   if (IsFailure(level_zero.outcome())) return DiagnoseFailedProbe("level-zero", level_zero);
   const bool skipped = level_zero.outcome() == v1::OUTCOME_SKIPPED;
   if (skipped && level_zero.message().empty())
     return {v1::STATE_UNSUPPORTED, v1::CAUSE_NOT_ASKED, "Level Zero was not asked"};
-  Diagnosis stop = FindFirstStop(card, sysfs, level_zero);
+  Diagnosis stop = on_ladder ? *on_ladder : DiagnoseRuntime(card, level_zero);
   // Without the library nobody has set out to compute on it.
   if (skipped && level_zero.init_error() == 0) stop.state = v1::STATE_UNSUPPORTED;
   return stop;
@@ -97,8 +89,8 @@ void AddLevelZeroFacts(const Sighting& seen, std::optional<size_t> tile, v1::Dev
   if (tile) {
     gpu.set_partition(std::to_string(*tile));
     // Sysman speaks of the whole card.
-    for (const Field* field :
-         {&field::kMemorySize, &field::kMemoryFree, &field::kMemoryUsed, &field::kMemorySource})
+    for (const Field* field : Fields{&field::kMemorySize, &field::kMemoryFree, &field::kMemoryUsed,
+                                     &field::kMemorySource})
       ClearReading(*field, facts);
   }
   gpu.MergeFrom(facts);
@@ -114,13 +106,14 @@ void AddIntelGpus(const IntelEvidence& evidence, v1::Host& host) {
   std::vector<v1::Device*> listed;
   for (v1::Device& stranger : strangers) listed.push_back(&stranger);
   for (v1::Device card : evidence.pci_cards) {
+    const std::optional<Diagnosis> on_ladder = TakeStop(card);
     const Sighting* sysfs = AddSysfsFacts(evidence.sysfs, card);
     const auto positions =
         evidence.level_zero.listed_all() ? ListedAs(card, evidence) : std::vector<uint32_t>();
     for (size_t tile = 0; tile < std::max<size_t>(positions.size(), 1); ++tile) {
       v1::Device& gpu = *host.add_devices() = card;
       if (positions.empty()) {
-        Apply(DiagnoseUnlistedCard(card, sysfs, evidence.level_zero), gpu);
+        Apply(DiagnoseUnlistedCard(card, on_ladder, evidence.level_zero), gpu);
       } else {
         AddLevelZeroFacts(evidence.level_zero.sightings(static_cast<int>(positions[tile])),
                           positions.size() > 1 ? std::optional(tile) : std::nullopt, gpu);
@@ -131,6 +124,12 @@ void AddIntelGpus(const IntelEvidence& evidence, v1::Host& host) {
         SetState(gpu, v1::STATE_BROKEN, v1::CAUSE_HARDWARE_FAULT,
                  "it is in survivability mode, and needs flashing");
     }
+  }
+  for (uint32_t i = 0; evidence.wsl && i < listed.size(); ++i) {
+    if (listed[i] != &strangers[i]) continue;
+    listed[i] = &(*host.add_devices() = NewDevice(VendorOf(v1::KIND_XPU)));
+    AddLevelZeroFacts(evidence.level_zero.sightings(static_cast<int>(i)), std::nullopt, *listed[i]);
+    listed[i]->set_id(i);
   }
   ApplyIntelMasks(evidence.affinity_mask, evidence.selector, listed, host);
 }

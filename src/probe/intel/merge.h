@@ -11,6 +11,8 @@ struct IntelEvidence {
   Findings level_zero;
   std::optional<Mask> affinity_mask;
   std::optional<Mask> selector;
+  // There only Level Zero shows a GPU.
+  bool wsl = false;
 };
 
 void AddIntelGpus(const IntelEvidence& evidence, v1::Host& host);

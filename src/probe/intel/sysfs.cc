@@ -1,8 +1,10 @@
 #include "probe/intel/sysfs.h"
 
+#include <algorithm>
+#include <array>
+
 #include "model/fields.h"
 #include "model/inventory.h"
-#include "probe/base/diagnosis.h"
 #include "probe/base/side_by_side.h"
 #include "probe/pci/pci.h"
 
@@ -37,6 +39,33 @@ Answer<double> ReadFirst(const SysDir& hwmon, std::initializer_list<const char*>
   return Gap();
 }
 
+// Puts the reasons that are a fault into the record.
+Answer<bool> ReadThrottling(const SysDir& card, v1::Device& device) {
+  // Those without a word of ours are limits on power or current, which are no fault.
+  constexpr auto kReasons =
+      std::to_array<std::pair<std::string_view, std::string_view>>({{"thermal", "hw_thermal"},
+                                                                    {"ratl", "hw_thermal"},
+                                                                    {"vr_thermalert", "hw_thermal"},
+                                                                    {"prochot", "hw_slowdown"},
+                                                                    {"pl1", ""},
+                                                                    {"pl2", ""},
+                                                                    {"pl4", ""},
+                                                                    {"vr_tdc", ""}});
+  const auto held = ReadOfEngine(card, "throttle/status", "gt/gt0/throttle_reason_status");
+  if (!held || held == 0U) return held.Map([](uint32_t /*zero*/) { return false; });
+  bool capped = false;
+  for (const auto& [name, word] : kReasons) {
+    const auto set = ReadOfEngine(card, "throttle/reason_" + std::string(name),
+                                  "gt/gt0/throttle_reason_" + std::string(name));
+    if (set.failed() && device.throttle_reasons().empty()) return set.gap();
+    if (set != 1U) continue;
+    capped = capped || word.empty();
+    if (!word.empty() && std::ranges::count(device.throttle_reasons(), word) == 0)
+      device.add_throttle_reasons(std::string(word));
+  }
+  return !device.throttle_reasons().empty() || !capped;
+}
+
 void ReadIntelLoad(const SysDir& card, v1::Device& device) {
   const Fields sensors = {&field::kTemperature, &field::kSlowdownTemperature,
                           &field::kMemoryTemperature, &field::kPowerLimit};
@@ -45,20 +74,7 @@ void ReadIntelLoad(const SysDir& card, v1::Device& device) {
     MarkGap(device, field::kThrottled, AsleepGap());
     return;
   }
-  Record(device, field::kThrottled,
-         ReadOfEngine(card, "throttle/status", "gt/gt0/throttle_reason_status")
-             .Then([&](uint32_t held) -> Answer<bool> {
-               if (held == 0) return false;
-               // The status is also set at the power cap, which is no fault.
-               const auto reason = [&](const std::string& name) {
-                 return ReadOfEngine(card, "throttle/reason_" + name,
-                                     "gt/gt0/throttle_reason_" + name);
-               };
-               if (reason("thermal") == 1U) device.add_throttle_reasons("hw_thermal");
-               if (reason("prochot") == 1U) device.add_throttle_reasons("hw_slowdown");
-               return !device.throttle_reasons().empty() ||
-                      (reason("pl1") != 1U && reason("pl2") != 1U);
-             }));
+  Record(device, field::kThrottled, ReadThrottling(card, device));
   const auto name = LastNumbered(card.Dir("hwmon"), "hwmon");
   if (!Feeds(device, sensors, name)) return;
   const SysDir hwmon = card.Dir("hwmon").Dir(*name);
@@ -85,8 +101,7 @@ void ProbeIntelSysfs(const SysDir& root, const PciCards& cards, Needs needs, Rep
                .Numbered("renderD")
                .If([](const auto& minors) { return !minors.empty(); })
                .Map([](const auto& minors) { return minors.front(); }));
-    if (root.live() && device.has_device_minor())
-      *sighting.add_nodes() = CheckNode(DeviceNodeOf(device));
+
     reporter.Send(sighting);
     if (needs.Has(v1::TOPIC_COMPUTE))
       Record(device, field::kFrequency,

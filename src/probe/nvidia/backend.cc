@@ -6,7 +6,6 @@
 #include "probe/nvidia/libraries.h"
 #include "probe/nvidia/merge.h"
 #include "probe/nvidia/nvml_driver.h"
-#include "probe/nvidia/xid_log.h"
 
 namespace lsxpu {
 namespace {
@@ -18,18 +17,12 @@ class NvidiaBackend : public Backend {
         kernel_(site.pool.Add("nvidia-kernel", kKind)),
         nvml_(site.pool.Add("nvml", kKind)),
         cuda_(site.pool.Add("cuda", kKind)),
-        libraries_(site.pool.Add("cuda-libraries", kKind)),
-        log_(site.pool.Add("nvidia-log", kKind)) {}
+        libraries_(site.pool.Add("cuda-libraries", kKind)) {}
 
   Kinds kinds() const override { return kKind; }
 
-  void StartEarly() override {
-    if (site_.driver_dir || HasNvidiaDriverSign(site_.root)) StartProbes();
-  }
-
-  void Start(const PciCards& cards) override {
-    if (!cards.empty()) StartProbes();
-  }
+  void StartEarly() override { StartProbes(); }
+  void Start(const PciCards& /*cards*/) override { StartProbes(); }
 
   void Merge(const PciCards& cards, v1::Host& host) override {
     using Role = Probe::Role;
@@ -39,11 +32,11 @@ class NvidiaBackend : public Backend {
                                .mask = Mask::FromEnvironment("CUDA_VISIBLE_DEVICES"),
                                .pci_order = GetEnv("CUDA_DEVICE_ORDER") == "PCI_BUS_ID",
                                .no_jit = GetEnv("CUDA_DISABLE_PTX_JIT") == "1",
-                               .live = site_.root.live(),
+                               .live = site_.live,
                                .needs = site_.needs};
     evidence.cuda = cuda_.Wait(evidence.nvml.listed_all() ? Role::kDescribes : Role::kLists, host);
     evidence.libraries = libraries_.Wait(Role::kDescribes, host);
-    evidence.log = log_.Wait(Role::kDescribes, host);
+
     AddNvidiaGpus(evidence, host);
     own_pids_ = evidence.kernel.own_pids();
   }
@@ -54,7 +47,7 @@ class NvidiaBackend : public Backend {
   static constexpr Kinds kKind = {v1::KIND_CUDA};
 
   void StartProbes() {
-    const bool drivers = site_.root.live() || site_.driver_dir;
+    const bool drivers = site_.live || site_.driver_dir;
     if (drivers) {
       cuda_.Start([&](const SysDir& root, Reporter& reporter) {
         ProbeCuda(root, site_.driver_dir, reporter);
@@ -64,7 +57,7 @@ class NvidiaBackend : public Backend {
       });
     }
     kernel_.Start(ProbeNvidiaKernel);
-    if (site_.needs.Has(v1::TOPIC_HEALTH)) log_.Start(ProbeXids);
+
     if (!site_.needs.Has(v1::TOPIC_SOFTWARE)) return;
     // The Toolkit that counts is the one on the machine whose driver is loaded.
     libraries_.Start([&](const SysDir& root, Reporter& reporter) {
@@ -77,7 +70,7 @@ class NvidiaBackend : public Backend {
   Probe& nvml_;
   Probe& cuda_;
   Probe& libraries_;
-  Probe& log_;
+
   bool own_pids_ = false;
 };
 

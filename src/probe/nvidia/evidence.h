@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "model/needs.h"
+#include "probe/base/diagnosis.h"
 #include "probe/base/masks.h"
 #include "probe/base/reporter.h"
 
@@ -16,7 +17,7 @@ struct NvidiaEvidence {
   Findings nvml;
   Findings cuda;
   Findings libraries;
-  Findings log;
+
   std::optional<Mask> mask;
   // CUDA_DEVICE_ORDER is PCI_BUS_ID.
   bool pci_order = false;
@@ -29,6 +30,9 @@ struct NvidiaEvidence {
 // One GPU or MIG slice, and which sources know it.
 struct NvidiaGpu {
   v1::Device device;
+  bool on_pci = false;
+  // Where it stopped on the ladder.
+  std::optional<Diagnosis> stop;
   const Sighting* kernel = nullptr;
   const Sighting* nvml = nullptr;
   bool in_cuda = false;

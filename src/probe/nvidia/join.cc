@@ -100,10 +100,13 @@ void TakeNvmlCard(const NvmlCard& seen, size_t position, NvidiaGpus& gpus) {
     device.clear_model_source();
   }
   v1::Device told = seen.card->device();
-  // NVML knows only the card's own link, while sysfs shows a narrower one above it too.
-  if (device.has_pcie_width() && device.pcie_width() < told.pcie_width()) told.clear_pcie_width();
-  if (device.has_pcie_max_width() && device.pcie_max_width() < told.pcie_max_width())
-    told.clear_pcie_max_width();
+  // NVML knows only the card's own link, while sysfs shows a narrower or slower one above it too.
+  for (const auto* figure : {&field::kPcieWidth, &field::kPcieMaxWidth, &field::kPcieGeneration,
+                             &field::kPcieMaxGeneration}) {
+    if (figure->value(device) && figure->value(device) < figure->value(told))
+      figure->copy(device, told);
+  }
+  if (!gpus[position].on_pci && told.has_pcie_max_width()) told.set_pcie_slot_hidden(true);
   device.MergeFrom(told);
   gpus[position].nvml = seen.card;
   for (const Sighting* sighting : seen.slices) {
@@ -186,7 +189,10 @@ void JoinCuda(const Findings& cuda, NvidiaGpus& gpus) {
 
 std::vector<NvidiaGpu> JoinNvidiaSources(const NvidiaEvidence& evidence) {
   NvidiaGpus gpus;
-  for (const v1::Device& card : evidence.pci_cards) gpus.push_back({.device = card});
+  for (const v1::Device& card : evidence.pci_cards) {
+    NvidiaGpu& gpu = gpus.emplace_back(NvidiaGpu{.device = card, .on_pci = true});
+    gpu.stop = TakeStop(gpu.device);
+  }
   for (const Sighting& sighting : evidence.kernel.sightings()) {
     NvidiaGpu& gpu = CardAt(gpus, sighting.device());
     gpu.kernel = &sighting;

@@ -44,25 +44,13 @@ void ReadKernelCard(const std::string& information, Sighting& sighting) {
 
 }  // namespace
 
-bool HasNvidiaDriverSign(const SysDir& root) {
-  const auto exists = [&](const char* path) { return root.Exists(path); };
-  if (root.MayExist("proc/driver/nvidia")) return true;
-  if (!root.live()) return false;
-  return exists("dev/nvidiactl") || exists("etc/nv_tegra_release") || exists("dev/nvhost-gpu") ||
-         exists("dev/nvgpu") || exists("usr/lib/wsl/lib/libcuda.so.1") || exists("dev/dxg") ||
-         root.Line("sys/devices/soc0/family") == "Tegra";
-}
-
 void ProbeNvidiaKernel(const SysDir& root, Reporter& reporter) {
   Findings& findings = reporter.findings();
   ReadHostMemory(root, {}, *findings.mutable_common());
   if (const auto version = NvidiaModuleVersion(root)) {
     findings.mutable_common()->set_driver_version(*version);
   }
-  if (root.live()) {
-    *findings.add_nodes() = CheckNode("/dev/nvidiactl");
-    *findings.add_nodes() = CheckNode("/dev/nvidia-uvm");
-  }
+  if (root.live()) *findings.add_nodes() = CheckNode("/dev/nvidia-uvm");
   const SysDir cards = root.Dir("proc/driver/nvidia/gpus");
   for (const SysDir::Entry& entry : cards.Entries().Required()) {
     reporter.Publish();
@@ -72,9 +60,6 @@ void ProbeNvidiaKernel(const SysDir& root, Reporter& reporter) {
     sighting.mutable_device()->set_type(v1::DEVICE_TYPE_CUDA);
     sighting.mutable_device()->set_pci_bus_id(*address);
     ReadKernelCard(cards.Dir(entry.name).Text("information").Required(), sighting);
-    if (root.live() && sighting.device().has_device_minor()) {
-      *findings.add_nodes() = CheckNode(DeviceNodeOf(sighting.device()));
-    }
     *findings.add_sightings() = std::move(sighting);
   }
   findings.set_listed_all(static_cast<bool>(cards));

@@ -7,7 +7,6 @@
 #include "probe/base/processes.h"
 #include "probe/nvidia/join.h"
 #include "probe/nvidia/state.h"
-#include "probe/nvidia/xid_log.h"
 
 namespace lsxpu {
 namespace {
@@ -30,7 +29,6 @@ void DeriveFacts(const NvidiaEvidence& evidence, v1::Device& device) {
   for (const Findings* source : {&evidence.nvml, &evidence.cuda, &evidence.libraries})
     device.MergeFrom(source->common());
 
-  AddXids(evidence.log, device);
   // These stand in for what NVML does not have, and not for what it failed to give or was not
   // asked.
   const auto lacks = [&](const Field& field) {

@@ -30,6 +30,7 @@ inline constexpr int kResetRequired = 16;
 inline constexpr int kOperatingSystem = 17;
 inline constexpr int kVersionMismatch = 18;
 inline constexpr int kArgumentVersionMismatch = 25;
+inline constexpr int kDeprecated = 26;
 
 inline constexpr unsigned kTextSize = 96;
 // The header still says 18, while the kernel module and DCGM allow this many.

@@ -20,7 +20,8 @@ namespace {
 
 void ReadNvmlVersions(const DriverLibrary& library, v1::Device& common) {
   const auto gap = [](int error) {
-    const bool lacking = error == nvml::kNotSupported || error == nvml::kFunctionNotFound;
+    const bool lacking = error == nvml::kNotSupported || error == nvml::kFunctionNotFound ||
+                         error == nvml::kDeprecated;
     return lacking ? Gap() : Gap{Known::kFailed, DescribeNvmlError(error)};
   };
   std::array<char, nvml::kTextSize + 1> text{};

@@ -44,6 +44,7 @@ std::optional<Gap> NvmlGpu::GapOf(int result) const {
     case nvml::kNotSupported:
     case nvml::kFunctionNotFound:
     case nvml::kArgumentVersionMismatch:
+    case nvml::kDeprecated:
     case nvml::kInvalidArgument:
     case nvml::kNotFound:
       return Gap();

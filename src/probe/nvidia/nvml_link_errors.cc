@@ -58,16 +58,20 @@ void AddToTotal(const Field& field, const Answer<double>& part, Answer<double>& 
 
 void ReadNvLinkErrors(const NvmlGpu& card, const NvLinks& links) {
   std::vector<nvml::FieldValue> questions;
+  Fields asked_for;
   std::map<const Field*, Answer<double>> totals;
   for (const LinkCounter& counter : kLinkCounters) {
     totals.emplace(counter.field, links.gap.value_or(Gap()));
-    for (const unsigned link : links.up) questions.push_back({.id = counter.id, .scope = link});
+    std::vector<unsigned> asked = links.up;
+    // After a recovery has failed, the link is down.
+    if (counter.field == &field::kNvlinkFailedRecoveries)
+      asked.insert(asked.end(), links.down.begin(), links.down.end());
+    for (const unsigned link : asked) questions.push_back({.id = counter.id, .scope = link});
+    asked_for.resize(questions.size(), counter.field);
   }
   const auto answers = card.FieldValues(questions);
-  for (size_t i = 0; i < answers.size(); ++i) {
-    const Field* field = kLinkCounters.at(i / links.up.size()).field;
-    AddToTotal(*field, answers[i], totals.at(field));
-  }
+  for (size_t i = 0; i < answers.size(); ++i)
+    AddToTotal(*asked_for[i], answers[i], totals.at(asked_for[i]));
   // Drivers before R520 have only this call.
   if (Answer<double>& errors = totals.at(&field::kNvlinkErrors); !errors && !errors.failed()) {
     for (const unsigned link : links.up) {

@@ -4,7 +4,7 @@
 
 namespace lsxpu {
 
-// The error counters and rates of the links that are up.
+// The error counters and rates of the links that are up, and the failed recoveries of all.
 void ReadNvLinkErrors(const NvmlGpu& card, const NvLinks& links);
 
 }  // namespace lsxpu

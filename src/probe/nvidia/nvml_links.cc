@@ -45,7 +45,7 @@ NvLinks ReadNvLinks(const NvmlGpu& card) {
   // A link that sleeps to save power is not down.
   const auto states = card.FieldValues(down);
   for (size_t i = 0; i < down.size(); ++i) {
-    if (states[i] == nvml::kLinkAsleep) links.up.push_back(down[i].scope);
+    (states[i] == nvml::kLinkAsleep ? links.up : links.down).push_back(down[i].scope);
     if (states[i].failed()) links.gap = states[i].gap();
   }
   if (links.gap || (links.up.empty() && down.empty())) {

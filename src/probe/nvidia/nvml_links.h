@@ -11,8 +11,9 @@ namespace lsxpu {
 
 // Where a card's NVLink links lead.
 struct NvLinks {
-  // The numbers of the links that are up.
+  // The numbers of the links that are up, and of those that are down.
   std::vector<unsigned> up;
+  std::vector<unsigned> down;
   unsigned to_switches = 0;
   // By PCI address. In a virtual machine the address may be junk, and then matches no card.
   std::map<std::string, unsigned> to_gpus;

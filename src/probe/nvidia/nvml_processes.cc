@@ -1,11 +1,14 @@
 #include "probe/nvidia/nvml_processes.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <set>
 #include <vector>
 
 #include "model/fields.h"
 #include "model/strings.h"
+#include "model/version.h"
 
 namespace lsxpu {
 namespace {
@@ -21,7 +24,7 @@ Answer<Processes> AskForProcesses(const NvmlGpu& gpu, nvml::ProcessGetter getter
   Processes processes;
   for (int attempt = 0; attempt < kAttempts && result == nvml::kInsufficientSize; ++attempt) {
     count = 2 * std::min(count, kMostProcesses);
-    // Early R535 wrote larger entries.
+    // Twice the room, so that a driver with larger entries overwrites nothing.
     processes.assign(size_t{2} * count, {});
     result = gpu.sighting().error() != 0
                  ? gpu.sighting().error()
@@ -29,12 +32,25 @@ Answer<Processes> AskForProcesses(const NvmlGpu& gpu, nvml::ProcessGetter getter
   }
   if (const auto gap = gpu.GapOf(result)) return *gap;
   processes.resize(std::min<size_t>(count, processes.size()));
+  constexpr uint32_t kHighestPid = 1U << 22U;
+  if (std::ranges::any_of(processes,
+                          [](const nvml::Process& process) { return process.pid > kHighestPid; }))
+    return Gap{Known::kFailed, fmt::format("{} gives a pid that cannot be", getter.name)};
   return processes;
 }
 
-Answer<Processes> ListProcesses(const NvmlGpu& gpu, nvml::ProcessGetter newer,
+// From 535.43 to 535.86 the newer calls write entries of 32 bytes, and the older ones of 24 as
+// ever.
+bool MayWriteWideEntries(const NvmlGpu& gpu) {
+  std::array<char, nvml::kTextSize + 1> text{};
+  gpu.library().Call(nvml::kGetDriverVersion, text.data(), nvml::kTextSize);
+  const auto version = Version::Parse(text.data());
+  return !version || (*version)[0] == 535;
+}
+
+Answer<Processes> ListProcesses(const NvmlGpu& gpu, bool older_only, nvml::ProcessGetter newer,
                                 nvml::ProcessGetter older) {
-  return AskForProcesses(gpu, newer)
+  return (older_only ? Gap() : AskForProcesses(gpu, newer))
       .OrElse([&] { return AskForProcesses(gpu, older); })
       .Privileged("the driver tells it only to root");
 }
@@ -63,12 +79,15 @@ bool IsMpsServer(const NvmlGpu& gpu, const nvml::Process& process) {
 void ReadNvmlProcesses(const NvmlGpu& gpu) {
   if (gpu.device().has_compute_mode() && gpu.device().compute_mode() != v1::COMPUTE_MODE_EXCLUSIVE)
     gpu.device().set_exclusively_held(false);
-  const auto compute = ListProcesses(gpu, nvml::kGetComputeProcesses, nvml::kGetComputeProcessesV2);
+  const bool older_only = MayWriteWideEntries(gpu);
+  const auto compute =
+      ListProcesses(gpu, older_only, nvml::kGetComputeProcesses, nvml::kGetComputeProcessesV2);
   if (!Feeds(gpu.device(), {&field::kNumProcesses, &field::kExclusivelyHeld}, compute)) return;
   // The compute list shows the MPS server, and this one its clients.
-  const auto clients = ListProcesses(gpu, nvml::kGetMpsProcesses, nvml::kGetMpsProcessesV2);
+  const auto clients =
+      ListProcesses(gpu, older_only, nvml::kGetMpsProcesses, nvml::kGetMpsProcessesV2);
   const auto graphics =
-      ListProcesses(gpu, nvml::kGetGraphicsProcesses, nvml::kGetGraphicsProcessesV2);
+      ListProcesses(gpu, older_only, nvml::kGetGraphicsProcesses, nvml::kGetGraphicsProcessesV2);
   if (clients.failed() || graphics.failed()) {
     MarkGaps(gpu.device(), {&field::kNumProcesses, &field::kExclusivelyHeld},
              (clients.failed() ? clients : graphics).gap());

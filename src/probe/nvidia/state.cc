@@ -7,6 +7,7 @@
 #include "model/inventory.h"
 #include "model/strings.h"
 #include "probe/base/diagnosis.h"
+#include "probe/ladder/rungs.h"
 #include "probe/nvidia/cuda_abi.h"
 #include "probe/nvidia/mask.h"
 #include "probe/nvidia/nvml_abi.h"
@@ -15,14 +16,7 @@
 namespace lsxpu {
 namespace {
 
-bool HasForeignDriver(const v1::Device& device) {
-  return device.has_kernel_driver() && !device.kernel_driver().starts_with("nvidia");
-}
-
-std::optional<Diagnosis> DiagnoseOwnNode(const NvidiaGpu& gpu, const NvidiaEvidence& evidence) {
-  if (!gpu.device.has_device_minor()) return std::nullopt;
-  return DiagnoseNode(evidence.kernel, DeviceNodeOf(gpu.device));
-}
+bool StopsAt(const NvidiaGpu& gpu, v1::Cause cause) { return gpu.stop && gpu.stop->cause == cause; }
 
 // The container runtime hides the kernel's entries for the cards that it did not grant.
 bool IsHiddenByContainer(const NvidiaGpu& gpu, const NvidiaEvidence& evidence) {
@@ -36,21 +30,18 @@ Diagnosis DiagnoseUnlisted(const NvidiaGpu& gpu, const NvidiaEvidence& evidence)
   if (gpu.kernel != nullptr && gpu.kernel->error() != 0) {
     return {v1::STATE_DENIED, v1::CAUSE_NOT_GRANTED, "the module's NVreg_ExcludedGpus names it"};
   }
-  const auto node = DiagnoseOwnNode(gpu, evidence);
-  if (node && node->cause == v1::CAUSE_NODE_DENIED) return *node;
-  if (node || IsHiddenByContainer(gpu, evidence) || evidence.kernel.list_withheld()) {
-    return {v1::STATE_DENIED, v1::CAUSE_NOT_GRANTED, "it was not given to this container or job"};
-  }
+  if (gpu.stop && !StopsAt(gpu, v1::CAUSE_NO_KERNEL_DRIVER)) return *gpu.stop;
+  if (IsHiddenByContainer(gpu, evidence) || evidence.kernel.list_withheld())
+    return DiagnoseNotGranted();
   return {v1::STATE_BROKEN, v1::CAUSE_NOT_IN_DRIVER,
           "PCI shows " + gpu.device.pci_bus_id() + ", but the driver does not list it"};
 }
 
-Diagnosis DiagnoseHandleError(const NvidiaGpu& gpu, const NvidiaEvidence& evidence) {
+Diagnosis DiagnoseHandleError(const NvidiaGpu& gpu) {
   const int error = gpu.nvml->error();
   const std::string reason = DescribeNvmlError(error);
   if (error == nvml::kNoPermission || error == nvml::kOperatingSystem) {
-    const auto node = DiagnoseOwnNode(gpu, evidence);
-    if (node && node->cause == v1::CAUSE_NODE_DENIED) return *node;
+    if (StopsAt(gpu, v1::CAUSE_NODE_DENIED)) return *gpu.stop;
     return {v1::STATE_DENIED, v1::CAUSE_NOT_GRANTED, reason};
   }
   if (error == nvml::kGpuIsLost) return {v1::STATE_BROKEN, v1::CAUSE_GPU_LOST, reason};
@@ -61,7 +52,7 @@ Diagnosis DiagnoseHandleError(const NvidiaGpu& gpu, const NvidiaEvidence& eviden
 // What is wrong with this card, whatever CUDA says.
 std::optional<Diagnosis> DiagnoseCard(const NvidiaGpu& gpu, const NvidiaEvidence& evidence) {
   const v1::Device& device = gpu.device;
-  if (gpu.nvml != nullptr && gpu.nvml->error() != 0) return DiagnoseHandleError(gpu, evidence);
+  if (gpu.nvml != nullptr && gpu.nvml->error() != 0) return DiagnoseHandleError(gpu);
   // After these two the card itself goes on working.
   const v1::RecoveryAction action = device.recovery_action();
   if (action > v1::RECOVERY_ACTION_NONE && action != v1::RECOVERY_ACTION_DRAIN_P2P &&
@@ -77,10 +68,8 @@ std::optional<Diagnosis> DiagnoseCard(const NvidiaGpu& gpu, const NvidiaEvidence
                      "its compute mode is prohibited"};
   }
   if (gpu.nvml != nullptr || gpu.in_cuda) return std::nullopt;
-  if (HasForeignDriver(device)) {
-    return Diagnosis{v1::STATE_NO_DRIVER, v1::CAUSE_OTHER_KERNEL_DRIVER,
-                     "the kernel driver " + device.kernel_driver() + " holds it"};
-  }
+  if (StopsAt(gpu, v1::CAUSE_OTHER_KERNEL_DRIVER) || StopsAt(gpu, v1::CAUSE_NOT_IN_DRIVER))
+    return gpu.stop;
   if (evidence.nvml.listed_all()) return DiagnoseUnlisted(gpu, evidence);
   return std::nullopt;
 }
@@ -137,8 +126,8 @@ std::optional<Diagnosis> DiagnoseKernel(const NvidiaGpu& gpu, const NvidiaEviden
     return Diagnosis{v1::STATE_NO_DRIVER, v1::CAUSE_NO_KERNEL_DRIVER,
                      "the nvidia kernel module is not loaded"};
   }
-  if (auto node = DiagnoseNode(evidence.kernel, "/dev/nvidiactl")) return node;
-  if (auto node = DiagnoseOwnNode(gpu, evidence)) return node;
+  // A capture may leave out the links to drivers.
+  if (gpu.stop && evidence.live) return gpu.stop;
   if (!blocked) return std::nullopt;
   return Diagnosis{v1::STATE_DENIED, v1::CAUSE_CGROUP_DENIED, DescribeNvmlError(error)};
 }
@@ -180,7 +169,7 @@ class NvidiaJudge {
     const bool vetted = card.nvml != nullptr && card.nvml->complete();
     if (!vetted && IsFailure(evidence_.nvml.outcome()))
       return DiagnoseFailedProbe("nvml", evidence_.nvml);
-    for (const Field* field : {&field::kRecoveryAction, &field::kComputeMode}) {
+    for (const Field* field : Fields{&field::kRecoveryAction, &field::kComputeMode}) {
       if (IsMarkedFailed(*field, device))
         return Diagnosis{v1::STATE_UNKNOWN, v1::CAUSE_PROBE_FAILED, DescribeGap(*field, device)};
     }
@@ -240,7 +229,7 @@ class NvidiaJudge {
     }
     if (cuda.outcome() == v1::OUTCOME_ERROR) {
       auto uvm = DiagnoseNode(evidence_.kernel, "/dev/nvidia-uvm");
-      if (uvm && !DiagnoseNode(evidence_.kernel, "/dev/nvidiactl")) return uvm;
+      if (uvm && gpu.on_pci && !gpu.stop) return uvm;
       return Diagnosis{v1::STATE_BROKEN, v1::CAUSE_INIT_FAILED,
                        "cuInit: " + DescribeCudaError(cuda.init_error())};
     }
@@ -288,7 +277,7 @@ class NvidiaJudge {
 }  // namespace
 
 bool MayBeKnownToDriver(const NvidiaGpu& gpu, const NvidiaEvidence& evidence) {
-  return !HasForeignDriver(gpu.device) && !IsHiddenByContainer(gpu, evidence);
+  return !StopsAt(gpu, v1::CAUSE_OTHER_KERNEL_DRIVER) && !IsHiddenByContainer(gpu, evidence);
 }
 
 void DecideNvidiaStates(const NvidiaEvidence& evidence, std::vector<NvidiaGpu>& gpus,

@@ -41,7 +41,7 @@ PciCards PciBus::CardsOf(Kinds kinds) const {
 }
 
 void PciBus::AddNeighbours(v1::Host& host) const {
-  AddNearestRdma(pci_, pcie_, host);
+  if (needs_.Has(v1::TOPIC_ADAPTERS)) AddNearestRdma(pci_, pcie_, host);
   if (needs_.Has(v1::TOPIC_PEERS)) {
     AddDistances(pci_, host);
   } else {

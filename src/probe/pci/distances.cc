@@ -1,12 +1,14 @@
 #include "probe/pci/distances.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "model/inventory.h"
 #include "model/links.h"
 #include "model/pci_address.h"
 #include "model/reading.h"
+#include "probe/base/answer.h"
 
 namespace lsxpu {
 namespace {
@@ -36,15 +38,40 @@ Sighting LocationOf(const v1::Device& device, const Findings& pci) {
   return location;
 }
 
-void FindNearestRdma(const Sighting& location, const Findings& pcie, v1::Device& device) {
+// 2 with a port that is active, 1 with any port, and 0 for a virtual function, whose ports are not
+// listed.
+Answer<int> RankOf(const Sighting& card, const v1::Host& host) {
+  int rank = 0;
+  for (const v1::Device& port : host.devices()) {
+    if (!IsPort(port) || !port.name().starts_with(card.device().name() + ":")) continue;
+    if (Read(field::kPortState, port).failed())
+      return Gap{Known::kFailed, "the state of " + port.name() + " could not be read"};
+    rank = std::max(rank, port.port_state() == v1::PORT_STATE_ACTIVE ? 2 : 1);
+  }
+  return rank;
+}
+
+Answer<Sightings> BestRdmaCards(const Findings& pcie, const v1::Host& host) {
+  if (const v1::ProbeReport* probe = FindBlindSpot(host, kPortKind))
+    return Gap{Known::kFailed, probe->probe() + " probe: " + probe->message()};
+  std::map<int, Sightings> by_rank = {{0, {}}};
   for (const Sighting& card : pcie.rdma_cards()) {
+    const Answer<int> rank = RankOf(card, host);
+    if (!rank) return rank.gap();
+    *by_rank[*rank].Add() = card;
+  }
+  return by_rank.rbegin()->second;
+}
+
+void FindNearestRdma(const Sighting& location, const Sightings& cards, v1::Device& device) {
+  for (const Sighting& card : cards) {
     const auto distance = PcieDistance(location, card);
     if (!distance) {
       // This card may be the nearest.
       const bool failed = IsMarkedFailed(field::kNumaNode, device) ||
                           IsMarkedFailed(field::kNumaNode, card.device());
-      if (!failed || pcie.rdma_cards_size() == 1) continue;
-      for (const Field* field : {&field::kRdmaDevice, &field::kRdmaLink}) {
+      if (!failed || cards.size() == 1) continue;
+      for (const Field* field : Fields{&field::kRdmaDevice, &field::kRdmaLink}) {
         ClearReading(*field, device);
         MarkGap(device, *field, {Known::kFailed, "a NUMA node could not be read"});
       }
@@ -55,18 +82,20 @@ void FindNearestRdma(const Sighting& location, const Findings& pcie, v1::Device&
       device.set_rdma_link(*distance);
     }
   }
-  if (!device.has_rdma_device() && pcie.rdma_cards_size() == 1) {
-    device.set_rdma_device(pcie.rdma_cards(0).device().name());
+  if (!device.has_rdma_device() && cards.size() == 1) {
+    device.set_rdma_device(cards[0].device().name());
   }
 }
 
 }  // namespace
 
 void AddNearestRdma(const Findings& pci, const Findings& pcie, v1::Host& host) {
+  const Answer<Sightings> cards = BestRdmaCards(pcie, host);
   for (v1::Device& device : *host.mutable_devices()) {
     if (IsCpu(device) || IsPort(device)) continue;
     device.MergeFrom(pcie.common());
-    FindNearestRdma(LocationOf(device, pci), pcie, device);
+    if (Feeds(device, {&field::kRdmaDevice, &field::kRdmaLink}, cards))
+      FindNearestRdma(LocationOf(device, pci), *cards, device);
   }
 }
 

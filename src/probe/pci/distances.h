@@ -5,7 +5,7 @@
 
 namespace lsxpu {
 
-// Gives each device but the CPU its nearest RDMA card.
+// Gives each device but the CPU its nearest RDMA card, among those with a link if there are any.
 void AddNearestRdma(const Findings& pci, const Findings& pcie, v1::Host& host);
 
 // Leaves the host one link for each pair of GPUs that anything is known of, in device order: the

@@ -169,13 +169,6 @@ bool IsAsleep(const SysDir& device) {
   return device.Dir("power").Line("runtime_status") == "suspended";
 }
 
-bool IsOffTheBus(const SysDir& device) {
-  constexpr uint64_t kAllOnes = 63;
-  const auto power = device.Dir("power").Line("runtime_status");
-  return power == "error" ||
-         (power != "suspended" && device.Number("current_link_width") == kAllOnes);
-}
-
 void ProbePci(const SysDir& root, Reporter& reporter) {
   const SysDir devices = root.Dir(kPciDevices);
   if (!devices && root.live() && !root.MayExist("sys/devices")) {

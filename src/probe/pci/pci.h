@@ -25,9 +25,6 @@ void ReadPciLocation(const SysDir& device, Sighting& sighting);
 bool IsAsleep(const SysDir& device);
 inline Gap AsleepGap() { return {Known::kNotRead, "the card is asleep, and is not woken for it"}; }
 
-// It answers with all ones, or did not wake from its sleep.
-bool IsOffTheBus(const SysDir& device);
-
 // Address, ids, driver and location, for a function that is found by another way than the bus.
 void DescribePciFunction(const SysDir& dir, Sighting& sighting);
 

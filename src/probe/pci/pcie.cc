@@ -62,6 +62,7 @@ void ReadPcieLink(SysDir function, const Sighting& card, v1::Device& device) {
   for (int i = card.pci_path_size() - 1; i >= 0 && PciAddress::Parse(card.pci_path(i)); --i) {
     ports.push_back(ports.back().Dir(".."));
   }
+  if (asleep || std::ranges::any_of(ports, IsEmulated)) device.set_pcie_slot_hidden(true);
   if (!asleep) KeepRealPorts(ports);
   const auto narrowest = [&](const auto& read, const std::string& name) -> Answer<uint32_t> {
     if (asleep || ports.empty()) return asleep ? AsleepGap() : Gap();

@@ -4,6 +4,7 @@
 #include "model/inventory.h"
 #include "model/reading.h"
 #include "probe/base/diagnosis.h"
+#include "probe/ladder/rungs.h"
 #include "probe/rdma/ports.h"
 
 namespace lsxpu {
@@ -12,10 +13,14 @@ namespace {
 std::optional<Diagnosis> DiagnosePort(const Sighting& seen, const Findings& findings) {
   const v1::Device& port = seen.device();
   if (!seen.complete()) return DiagnoseFailedProbe("rdma", findings);
+  if (auto lost = DiagnoseBusRung(seen); lost && seen.off_the_bus()) return lost;
+  if (port.has_state()) return Diagnosis{port.state(), port.state_cause(), port.state_reason()};
   if (!port.has_port_state())
     return Diagnosis{v1::STATE_UNKNOWN, v1::CAUSE_PROBE_FAILED,
                      DescribeGap(field::kPortState, port)};
-  if (port.port_state() == v1::PORT_STATE_ACTIVE) return std::nullopt;
+  // A link that is down is down for the whole host, and so comes before this process's access.
+  if (port.port_state() == v1::PORT_STATE_ACTIVE)
+    return DiagnoseNodeRung(seen, findings.sightings());
   return Diagnosis{v1::STATE_DOWN, v1::CAUSE_RDMA_PORT,
                    port.port_state() == v1::PORT_STATE_DOWN ? "it has no link"
                                                             : "it waits for a subnet manager"};
@@ -28,9 +33,8 @@ class RdmaBackend : public Backend {
   Kinds kinds() const override { return kPortKind; }
 
   void StartEarly() override {
-    if (site_.root.MayExist(kRdmaCards))
-      probe_.Start(
-          [&](const SysDir& root, Reporter& reporter) { ProbePorts(root, site_.needs, reporter); });
+    probe_.Start(
+        [&](const SysDir& root, Reporter& reporter) { ProbePorts(root, site_.needs, reporter); });
   }
 
   void Merge(const PciCards& /*cards*/, v1::Host& host) override {

@@ -10,13 +10,16 @@
 #include "model/printable.h"
 #include "model/version.h"
 #include "probe/base/side_by_side.h"
+#include "probe/ladder/rungs.h"
 #include "probe/pci/pci.h"
 #include "probe/pci/pcie.h"
+#include "probe/rdma/failed_adapters.h"
 
 namespace lsxpu {
 namespace {
 
 struct RdmaCard {
+  std::string name;
   SysDir dir;
   std::map<unsigned, Sighting> ports;
 };
@@ -45,10 +48,29 @@ Answer<v1::LinkLayer> LinkLayerOf(const std::string& word) {
   return word == "Ethernet" ? Answer(v1::LINK_LAYER_ETHERNET) : Gap();
 }
 
+// An mlx5 function has one port, or two in a rare mode. In switchdev mode it shows one more for
+// each virtual function that it could have.
+std::vector<unsigned> PhysicalPorts(const SysDir& card) {
+  std::vector<unsigned> numbers = card.Dir("ports").Numbered().Required();
+  if (numbers.size() > 2 && card.Dir("device").LinkName("driver") == "mlx5_core") numbers.resize(1);
+  return numbers;
+}
+
+// By the name of the card. A software card has no PCI function to look in.
+std::map<std::string, std::string> VerbsNodes(const SysDir& root) {
+  const SysDir all = root.Dir("sys/class/infiniband_verbs");
+  std::map<std::string, std::string> nodes;
+  for (const unsigned number : all.Numbered("uverbs").Required())
+    nodes[all.Dir(fmt::format("uverbs{}", number)).Line("ibdev").Required()] =
+        fmt::format("{}{}", VendorOf(v1::KIND_RDMA).node_prefix, number);
+  return nodes;
+}
+
 Sighting DescribeRdmaCard(const SysDir& card, Needs needs) {
   Sighting sighting;
   v1::Device& device = *sighting.mutable_device();
   DescribePciFunction(card.Dir("device"), sighting);
+  ReadBusRung(card.Dir("device"), sighting);
   if (needs.Has(v1::TOPIC_LOCATION)) ReadPcieLink(card.Dir("device"), sighting, device);
   if (const auto type = card.Line("hca_type"); type && !device.has_model()) {
     device.set_model(*type);
@@ -79,14 +101,14 @@ void ReadPort(const SysDir& port, Needs needs, v1::Device& device) {
 }  // namespace
 
 void ProbePorts(const SysDir& root, Needs needs, Reporter& reporter) {
-  const SysDir all = root.Dir(kRdmaCards);
+  const SysDir all = root.Dir("sys/class/infiniband");
   std::vector<RdmaCard> cards;
   uint32_t count = 0;
   for (const SysDir::Entry& entry : all.Entries().Required()) {
-    RdmaCard card = {all.Dir(entry.name)};
+    RdmaCard card = {entry.name, all.Dir(entry.name)};
     // A virtual function repeats the port of its parent.
     if (card.dir.Dir("device").Dir("physfn").Exists("infiniband")) continue;
-    for (const unsigned number : card.dir.Dir("ports").Numbered().Required()) {
+    for (const unsigned number : PhysicalPorts(card.dir)) {
       Sighting& port = card.ports[number];
       port.set_number(count++);
       *port.mutable_device() = NewDevice(VendorOf(v1::KIND_RDMA));
@@ -100,10 +122,26 @@ void ProbePorts(const SysDir& root, Needs needs, Reporter& reporter) {
   for (const RdmaCard& card : cards) {
     for (const auto& [number, port] : card.ports) *reporter.findings().add_sightings() = port;
   }
+  std::vector<const SysDir*> working;
+  for (const RdmaCard& card : cards) working.push_back(&card.dir);
+  for (v1::Device& adapter : FindFailedAdapters(root, working)) {
+    Sighting& seen = *reporter.findings().add_sightings();
+    seen.set_number(count++);
+    seen.set_complete(true);
+    *seen.mutable_device() = std::move(adapter);
+  }
   reporter.findings().set_listed_all(true);
   reporter.Publish();
+  const auto nodes = root.live() ? VerbsNodes(root) : std::map<std::string, std::string>();
   ReadSideBySide(cards, [&](RdmaCard& card) {
-    const Sighting common = DescribeRdmaCard(card.dir, needs);
+    Sighting common = DescribeRdmaCard(card.dir, needs);
+    // Without ib_uverbs the card has no node, and only the kernel can use it.
+    const Vendor& vendor = VendorOf(v1::KIND_RDMA);
+    if (root.live())
+      ReadNodeRung(
+          vendor,
+          {nodes.contains(card.name) ? nodes.at(card.name) : std::string(vendor.node_prefix) + "N"},
+          common);
     for (auto& [number, port] : card.ports) {
       port.MergeFrom(common);
       ReadPort(card.dir.Dir("ports").Dir(std::to_string(number)), needs, *port.mutable_device());

@@ -6,9 +6,8 @@
 
 namespace lsxpu {
 
-inline constexpr const char* kRdmaCards = "sys/class/infiniband";
-
-// Lists the ports, then reads each card's on its own, since that talks to its firmware.
+// Lists the ports, then reads each card's on its own, since that talks to its firmware. An adapter
+// that has failed to start comes last, with its state.
 void ProbePorts(const SysDir& root, Needs needs, Reporter& reporter);
 
 }  // namespace lsxpu

@@ -12,8 +12,8 @@ namespace lsxpu {
 // Every row, in the order in which doctor reports them.
 const HealthChecks& AllHealthChecks();
 
-// Runs the health checks on the cards of one host, which must outlive it.
-class CardHealth {
+// Runs the health checks on one host and its cards. The host must outlive it.
+class Examination {
  public:
   struct Result {
     // One or more for each check that the card can have, passed and skipped ones too.
@@ -25,10 +25,12 @@ class CardHealth {
   };
 
   // Findings milder than `mildest` are left out, since they are most of the cost in a fleet.
-  explicit CardHealth(const v1::Host& host, v1::Severity mildest = v1::SEVERITY_UNSPECIFIED);
+  explicit Examination(const v1::Host& host, v1::Severity mildest = v1::SEVERITY_UNSPECIFIED);
 
   // A slice or partition has the health of its card.
   const Result& Of(const v1::Device& device);
+  // Of a host without a GPU, only that one is gone.
+  std::vector<v1::Finding> OfHost() const;
 
  private:
   struct Card {
@@ -37,7 +39,11 @@ class CardHealth {
     std::optional<Result> result;
   };
 
+  void RunOnCard(const HealthCheck& check, const Card& card, Result& result) const;
+
+  const v1::Host& host_;
   v1::Severity mildest_;
+  Devices all_cards_;
   std::map<std::string, Devices> by_product_;
   std::map<std::string_view, Card> cards_;
 };

@@ -1,0 +1,161 @@
+#include "analysis/health/examination.h"
+
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+#include "analysis/health/finding.h"
+#include "analysis/health/remedies.h"
+#include "model/older_writers.h"
+#include "model/printable.h"
+#include "model/reading.h"
+
+namespace lsxpu {
+namespace {
+
+std::string ProductOf(const v1::Device& card) {
+  return card.has_pci_device_id() ? card.vendor_id() + card.pci_device_id() : card.model();
+}
+
+// What one check comes to.
+struct Outcome {
+  std::optional<Opinion> opinion;
+  // The first reading that failed.
+  const Field* failed = nullptr;
+};
+
+Outcome Run(const HealthCheck& check, Facts::Scope scope) {
+  const Facts facts(scope, scope.judged);
+  Outcome outcome;
+  bool any_known = false;
+  for (const Field* field : check.fields) {
+    const Reading reading = facts.ReadingOf(*field);
+    any_known = any_known || reading.known();
+    if (reading.failed() && outcome.failed == nullptr) outcome.failed = field;
+  }
+  if (any_known) outcome.opinion = check.judge(facts);
+  for (const Field* field : std::exchange(scope.consulted, {})) {
+    if (outcome.failed == nullptr && facts.ReadingOf(*field).failed()) outcome.failed = field;
+  }
+  if (outcome.opinion && outcome.opinion->severity <= v1::SEVERITY_SKIPPED &&
+      (outcome.failed != nullptr || !facts.ReadingOf(*check.fields.front()).known()))
+    outcome.opinion.reset();
+  return outcome;
+}
+
+std::string WhySkipped(const Reading& reading, const std::string& subject) {
+  if (reading.how != Known::kNotRead) return subject + " gives no such reading";
+  return reading.reason.empty() ? "it was not read" : std::string(reading.reason);
+}
+
+// One sick card can stop the driver for all, and then only its own readings fail.
+bool FailsAlone(const Field& field, const v1::Device& card, const Devices& like_cards) {
+  return !field.of_host && IsUsable(card) != Truth::kUnknown &&
+         std::ranges::any_of(like_cards, [&](const v1::Device* other) {
+           return other->state_cause() == card.state_cause() && Read(field, *other).known();
+         });
+}
+
+// A later release may find faults in readings that this one passes over.
+void AddFailuresOfNewerWriter(const v1::Device& card, std::vector<v1::Finding>& findings) {
+  for (const std::string& id : card.failures()) {
+    const auto found = [&](const v1::Finding& finding) {
+      return finding.id() == id && finding.severity() == v1::SEVERITY_FAILURE;
+    };
+    if (id == NameOf(card.state_cause()) || std::ranges::any_of(findings, found)) continue;
+    findings.push_back(MakeFinding(Printable(id), v1::SEVERITY_FAILURE,
+                                   "the newer lsxpu that took the snapshot found this failure",
+                                   "Read the snapshot with that release."));
+  }
+}
+
+}  // namespace
+
+const HealthChecks& AllHealthChecks() {
+  static const HealthChecks kChecks = [] {
+    HealthChecks checks;
+    for (const auto& more : {MemoryChecks, PcieChecks, NvLinkChecks, PortChecks, HeatChecks,
+                             DriverChecks, XidChecks, SettingChecks, HostChecks})
+      std::ranges::move(more(), std::back_inserter(checks));
+    return checks;
+  }();
+  return kChecks;
+}
+
+Examination::Examination(const v1::Host& host, v1::Severity mildest)
+    : host_(host), mildest_(mildest) {
+  // A card comes before its slices.
+  for (const v1::Device& device : host.devices()) {
+    if (IsCpu(device) || cards_.contains(CardOf(device))) continue;
+    Devices& like_cards = by_product_[ProductOf(device)];
+    like_cards.push_back(&device);
+    all_cards_.push_back(&device);
+    cards_[CardOf(device)] = {&device, &like_cards};
+  }
+}
+
+const Examination::Result& Examination::Of(const v1::Device& device) {
+  Card& card = cards_.at(CardOf(device));
+  if (card.result) return *card.result;
+  Result& result = card.result.emplace(Result());
+  for (const HealthCheck& check : AllHealthChecks()) {
+    const Field& first = *check.fields.front();
+    if (!first.of_host && (check.kinds & first.kinds).Has(KindOf(*card.device)))
+      RunOnCard(check, card, result);
+  }
+  if (host_.newest_field() > NewestField()) AddFailuresOfNewerWriter(*card.device, result.findings);
+  return result;
+}
+
+void Examination::RunOnCard(const HealthCheck& check, const Card& card, Result& result) const {
+  const v1::Device& device = *card.device;
+  const bool works = DriverWorks(device);
+  const auto [opinion, failed] =
+      Run(check, {host_, check.fields, check.context, *card.like_cards, all_cards_, &device});
+  // What a card without a working driver does not tell follows from its state.
+  const auto add = [&](v1::Severity severity, bool stands_out, const std::string& message,
+                       std::string_view remedy = "") {
+    if (severity == v1::SEVERITY_UNKNOWN && check.shows_health && works) result.doubt = message;
+    if (severity >= mildest_ && (works || (stands_out && check.shows_health)))
+      result.findings.push_back(
+          MakeFinding(std::string(check.id), severity, message, FillRemedy(remedy, device)));
+  };
+  if (opinion) {
+    const bool fault =
+        opinion->severity == v1::SEVERITY_WARNING || opinion->severity == v1::SEVERITY_FAILURE;
+    add(opinion->severity, fault, opinion->message, opinion->remedy);
+    if (opinion->severity != v1::SEVERITY_SKIPPED && check.shows_health) result.any_reading = true;
+  }
+  if (failed != nullptr) {
+    const bool alone = !works && FailsAlone(*failed, device, *card.like_cards);
+    add(v1::SEVERITY_UNKNOWN, alone,
+        failed->of_host ? DescribeGap(*failed, host_) : DescribeGap(*failed, device),
+        alone ? "Cards of the same model give this reading, so suspect this one first." : "");
+  } else if (!opinion && mildest_ <= v1::SEVERITY_SKIPPED) {
+    add(v1::SEVERITY_SKIPPED, false, WhySkipped(Read(*check.fields.front(), device), "the card"));
+  }
+}
+
+std::vector<v1::Finding> Examination::OfHost() const {
+  const bool has_gpu = std::ranges::any_of(
+      all_cards_, [](const v1::Device* card) { return IsGpu(*card) && !IsBystander(*card); });
+  std::vector<v1::Finding> findings;
+  for (const HealthCheck& check : AllHealthChecks()) {
+    const Field& first = *check.fields.front();
+    if (!first.of_host || (!has_gpu && host_.num_missing_cards() == 0)) continue;
+    const auto add = [&](v1::Severity severity, const std::string& message,
+                         const std::string& remedy = "") {
+      if (severity >= mildest_)
+        findings.push_back(MakeFinding(std::string(check.id), severity, message, remedy));
+    };
+    const auto [opinion, failed] =
+        Run(check, {host_, check.fields, check.context, all_cards_, all_cards_, nullptr});
+    if (opinion) add(opinion->severity, opinion->message, opinion->remedy);
+    if (failed != nullptr) add(v1::SEVERITY_UNKNOWN, DescribeGap(*failed, host_));
+    if (!opinion && failed == nullptr)
+      add(v1::SEVERITY_SKIPPED, WhySkipped(Read(first, host_), "the host"));
+  }
+  return findings;
+}
+
+}  // namespace lsxpu

@@ -1,0 +1,39 @@
+#include "analysis/health/facts.h"
+
+#include <algorithm>
+#include <stdexcept>
+#include <string>
+
+namespace lsxpu {
+
+void Facts::Consult(const Field& field) const {
+  if (std::ranges::find(scope_->fields, &field) != scope_->fields.end()) return;
+  if (std::ranges::find(scope_->context, &field) == scope_->context.end())
+    throw std::logic_error("a check reads " + std::string(field.name) +
+                           ", and does not declare it");
+  if (field.of_host || card_ == scope_->judged) scope_->consulted.push_back(&field);
+}
+
+Reading Facts::ReadingOf(const Field& field) const {
+  Consult(field);
+  return field.of_host ? Read(field, scope_->host) : Read(field, *card_);
+}
+
+Fact Facts::FactOf(const Field& field) const {
+  Consult(field);
+  return Fact::Of(field, *card_);
+}
+
+bool Facts::Works() const {
+  Consult(field::kState);
+  return DriverWorks(*card_);
+}
+
+std::vector<Facts> Facts::Of(const Devices& cards) const {
+  std::vector<Facts> all;
+  all.reserve(cards.size());
+  for (const v1::Device* card : cards) all.emplace_back(*scope_, card);
+  return all;
+}
+
+}  // namespace lsxpu

@@ -1,0 +1,140 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "analysis/health/health_check.h"
+#include "model/strings.h"
+
+namespace lsxpu {
+namespace {
+
+constexpr const char* kLinksDownRemedy =
+    "Reset the GPU ({reset}) and restart the fabric manager. If links stay down, have the board or "
+    "bridge checked.";
+
+// A module is wired to its neighbours on the board, while a PCIe card needs a bridge. From Hopper
+// on, a module's name no longer says SXM.
+bool IsModule(const std::string& model) {
+  const auto has = [&](const char* part) { return Contains(model, part); };
+  return has("SXM") ||
+         (!has("PCIe") && !has("NVL") &&
+          std::ranges::any_of(std::array{"H100", "H200", "H800", "H20", "B200", "B300"}, has));
+}
+
+std::optional<Opinion> JudgeNoLinkOnAnyCard(const Facts& card) {
+  if (card[field::kFabricState] != v1::FABRIC_STATE_COMPLETED)
+    return {{v1::SEVERITY_SKIPPED,
+             "no link is up, here or on a like card, which may be as it was built"}};
+  if (card.LikeCards().size() == 1 && IsInGuest(card))
+    return {{v1::SEVERITY_INFO, "no NVLink is up, as is usual in a guest with one GPU"}};
+  return {{v1::SEVERITY_FAILURE, "no NVLink is up, though the card has joined a fabric",
+           kLinksDownRemedy}};
+}
+
+// Nothing says how many links a board has wired up, so a card is held to its like.
+std::optional<Opinion> JudgeNvLinks(const Facts& card) {
+  const auto links = card[field::kNvlinks];
+  if (!links || card.ReadingOf(field::kMigMode).failed()) return std::nullopt;
+  if (card[field::kMigMode] == true) return {{v1::SEVERITY_SKIPPED, "MIG switches the links off"}};
+  std::vector<Facts> peers = card.LikeCards();
+  std::erase(peers, card);
+  const auto any_peer = [&](const auto& predicate) {
+    return std::ranges::any_of(peers, predicate);
+  };
+  std::optional<uint32_t> most;
+  for (const Facts& peer : peers) most = std::max(most, peer[field::kNvlinks]);
+  if (!most && any_peer([](const Facts& peer) { return peer.ReadingOf(field::kNvlinks).failed(); }))
+    return {{v1::SEVERITY_UNKNOWN, "could not read the NVLinks of the other cards of its model"}};
+  if (links == 0U && most.value_or(0) == 0) return JudgeNoLinkOnAnyCard(card);
+  if (links >= most) return {{v1::SEVERITY_OK, Counted(*links, "link") + " up"}};
+
+  const Opinion failure = {v1::SEVERITY_FAILURE,
+                           fmt::format("{} of {} NVLinks are up", *links, *most), kLinksDownRemedy};
+  if (any_peer([](const Facts& peer) { return peer[field::kNvswitchLinks] > 0U; })) return failure;
+  const bool without_bridge = links == 0U && !IsModule(card[field::kModel].value_or(""));
+  if (!without_bridge && !(links > 0U && IsInGuest(card)))
+    return card.ReadingOf(field::kVirtualization).failed() && links > 0U ? std::nullopt
+                                                                         : std::optional(failure);
+  if (any_peer([](const Facts& peer) { return peer.ReadingOf(field::kNvswitchLinks).failed(); }))
+    return {{v1::SEVERITY_UNKNOWN,
+             failure.message + ", and where those of the other cards lead could not be read"}};
+  return {{v1::SEVERITY_INFO, without_bridge
+                                  ? "no NVLink is up, while like cards are bridged to each other"
+                                  : failure.message + "; the others may lead out of this guest"}};
+}
+
+std::optional<Opinion> JudgeNvLinkErrors(const Facts& card) {
+  // DCGM's limits.
+  constexpr double kMostErrorRate = 1e-12;
+  constexpr double kMostSymbolErrorRate = 15e-238;
+  const std::string watch =
+      "Look again later. If it grows, reset the GPU ({reset}), and then have its links checked.";
+  if (const auto times = card[field::kNvlinkFailedRecoveries]; times > 0U) {
+    return {{v1::SEVERITY_FAILURE, "a link could not be recovered, " + Counted(*times, "time"),
+             "Reset the GPU ({reset}). If it happens again, have its links checked."}};
+  }
+  if (const auto errors = card[field::kNvlinkErrors]; errors > 0U)
+    return {{v1::SEVERITY_WARNING, Counted(*errors, "NVLink error") + " so far", watch}};
+  if (const auto rate = card[field::kNvlinkErrorRate]; rate > kMostErrorRate)
+    return {{v1::SEVERITY_WARNING, fmt::format("a link's bit error rate is {:g}", *rate), watch}};
+  if (const auto rate = card[field::kNvlinkSymbolErrorRate]; rate > kMostSymbolErrorRate)
+    return {
+        {v1::SEVERITY_WARNING, fmt::format("a link's symbol error rate is {:g}", *rate), watch}};
+  if (const auto errors = card[field::kNvlinkMinorErrors]; errors > 0U)
+    return {{v1::SEVERITY_INFO, Counted(*errors, "minor NVLink error") + " so far"}};
+  return {{v1::SEVERITY_OK, "no NVLink error"}};
+}
+
+std::optional<Opinion> JudgeFabric(const Facts& card) {
+  const auto state = card[field::kFabricState];
+  if (!state) return std::nullopt;
+  if (const auto faults = card[field::kFabricFaults]) {
+    const bool degraded = card[field::kFabricHealth] == v1::FABRIC_HEALTH_DEGRADED;
+    return {{degraded ? v1::SEVERITY_WARNING : v1::SEVERITY_FAILURE,
+             fmt::format("the fabric is {}: {}", degraded ? "degraded" : "unhealthy",
+                         Join(*faults, ", ")),
+             "Read the logs of the fabric manager and the switches. Once they are mended, reset "
+             "the GPU ({reset})."}};
+  }
+  const auto clique = card[field::kFabricClique];
+  const auto is_apart = [&](const Facts& other) {
+    return other[field::kFabricClique] &&
+           (other[field::kFabricClique] != clique ||
+            other[field::kFabricCluster] != card[field::kFabricCluster]);
+  };
+  if (clique && std::ranges::any_of(card.LikeCards(), is_apart)) {
+    return {{v1::SEVERITY_WARNING,
+             fmt::format("it is in clique {} of the fabric, and another card of this host is not",
+                         *clique),
+             "Unless the host is meant to be split, correct the NVLink partition."}};
+  }
+  const std::string message = "the fabric state is " + NameOf(*state);
+  if (state == v1::FABRIC_STATE_COMPLETED)
+    return {
+        {v1::SEVERITY_OK, clique ? fmt::format("{}, in clique {}", message, *clique) : message}};
+  // A fabric that is not up stops a GPU only where cuInit says so, and then the state is a failure.
+  return {{state == v1::FABRIC_STATE_FAILED ? v1::SEVERITY_FAILURE : v1::SEVERITY_WARNING, message,
+           "Check that nvidia-fabricmanager runs, and read its log."}};
+}
+
+}  // namespace
+
+HealthChecks NvLinkChecks() {
+  return {
+      {"nvlink",
+       {&field::kNvlinks, &field::kMigMode, &field::kPciDeviceId},
+       JudgeNvLinks,
+       {&field::kNvswitchLinks, &field::kFabricState, &field::kVirtualization, &field::kModel}},
+      {"nvlink_errors",
+       {&field::kNvlinkErrors, &field::kNvlinkFailedRecoveries, &field::kNvlinkMinorErrors,
+        &field::kNvlinkErrorRate, &field::kNvlinkSymbolErrorRate},
+       JudgeNvLinkErrors},
+      {"fabric",
+       {&field::kFabricState, &field::kFabricHealth, &field::kFabricFaults, &field::kFabricClique,
+        &field::kFabricCluster},
+       JudgeFabric},
+  };
+}
+
+}  // namespace lsxpu

@@ -1,0 +1,22 @@
+// What the writer of a snapshot did not know.
+#pragma once
+
+#include "lsxpu/v1/inventory.pb.h"
+#include "model/field.h"
+
+namespace lsxpu {
+
+// The highest number among the fields of Device in this release.
+unsigned NewestField();
+
+// Brings a loaded host to the form that the probes of this release give it. Nothing that its writer
+// did not read becomes known.
+void SettleOlderWriter(v1::Host& host);
+
+// For a host that is settled: whether its writer knew the field of Device, and looked for the kind.
+inline bool WriterKnew(const v1::Host& host, const Field& field) {
+  return field.number <= host.newest_field();
+}
+bool WriterKnew(const v1::Host& host, v1::Kind kind);
+
+}  // namespace lsxpu

@@ -1,0 +1,120 @@
+#include "probe/ladder/ladder.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "model/fields.h"
+#include "model/inventory.h"
+#include "probe/base/side_by_side.h"
+#include "probe/ladder/rungs.h"
+#include "probe/pci/pci.h"
+
+namespace lsxpu {
+namespace {
+
+constexpr const char* kProbeName = "cards";
+
+void ProbeRungs(const SysDir& root, const PciCards& cards, Reporter& reporter) {
+  ReadSideBySide(cards, [&](const v1::Device& card) {
+    Sighting seen;
+    seen.set_number(static_cast<uint32_t>(&card - cards.data()));
+    *seen.mutable_device() = card;
+    // A sysroot has no /dev of its own.
+    if (root.live() && !DiagnoseDriverRung(card, {}))
+      ReadNodeRung(VendorOf(card), FindOwnNodes(root, card), seen);
+    ReadBusRung(PciDir(root, card.pci_bus_id()), seen);
+    reporter.Send(seen);
+  });
+}
+
+std::ptrdiff_t OpenNodes(const Sighting& seen) {
+  return std::ranges::count(seen.nodes(), 0, &internal::NodeAccess::error);
+}
+
+void WithholdPlace(std::ptrdiff_t number, v1::Device& device) {
+  device.set_name(fmt::format("{}/{}", NameOf(KindOf(device)), number));
+  for (const Field* field : field::All()) {
+    if (field->topic != v1::TOPIC_LOCATION || field->unit == v1::FieldInfo::PCI_ID ||
+        IsAbsent(field->get(device)))
+      continue;
+    ClearReading(*field, device);
+    MarkGap(device, *field, {Known::kNotRead, "nothing tells which chip has which node"});
+  }
+}
+
+}  // namespace
+
+void Ladder::Start(const PciCards& cards) {
+  for (const v1::Device& card : cards) kinds_ |= Kinds{KindOf(card)};
+  if (cards.empty()) return;
+  probe_ = &pool_.Add(kProbeName, kinds_);
+  probe_->Start([&](const SysDir& root, Reporter& reporter) { ProbeRungs(root, cards, reporter); });
+}
+
+void Ladder::Await(v1::Host& host) {
+  if (probe_ != nullptr) findings_ = probe_->Wait(Probe::Role::kDescribes, host);
+}
+
+const Sighting* Ladder::Find(const v1::Device& card) const {
+  for (const Sighting& seen : findings_.sightings()) {
+    if (seen.device().pci_bus_id() == card.pci_bus_id()) return &seen;
+  }
+  return nullptr;
+}
+
+std::vector<const Sighting*> Ladder::MixedUpWith(const Sighting& seen) const {
+  std::vector<const Sighting*> sharing;
+  if (OpenNodes(seen) == 0) return sharing;
+  for (const Sighting& other : findings_.sightings()) {
+    if (!other.nodes().empty() && other.nodes(0).path() == seen.nodes(0).path() &&
+        !other.device().kernel_driver().starts_with("vfio"))
+      sharing.push_back(&other);
+  }
+  if (OpenNodes(seen) >= std::ssize(sharing)) sharing.clear();
+  return sharing;
+}
+
+std::optional<Diagnosis> Ladder::DiagnoseNodes(const Sighting& seen) const {
+  if (const auto sharing = MixedUpWith(seen); !sharing.empty()) {
+    const bool granted = std::ranges::find(sharing, &seen) - sharing.begin() < OpenNodes(seen);
+    return granted ? std::nullopt : std::optional(DiagnoseNotGranted());
+  }
+  Sightings of_its_kind;
+  for (const Sighting& other : findings_.sightings()) {
+    if (KindOf(other.device()) == KindOf(seen.device()))
+      *of_its_kind.Add()->mutable_nodes() = other.nodes();
+  }
+  return DiagnoseNodeRung(seen, of_its_kind);
+}
+
+PciCards Ladder::Climb(PciCards cards) const {
+  for (v1::Device& card : cards) {
+    auto stop = DiagnoseDriverRung(card, cards);
+    if (const Sighting* seen = Find(card); !stop && seen != nullptr) stop = DiagnoseNodes(*seen);
+    if (stop) Apply(*stop, card);
+  }
+  return cards;
+}
+
+void Ladder::Finish(v1::Host& host) const {
+  for (v1::Device& device : *host.mutable_devices()) {
+    if (!kinds_.Has(KindOf(device))) continue;
+    const Sighting* seen = Find(device);
+    if (seen == nullptr) {
+      if (IsFailure(findings_.outcome()) && DriverWorks(device))
+        Apply(DiagnoseFailedProbe(kProbeName, findings_), device);
+      continue;
+    }
+    // The kernel also says "error" of a card that failed to go to sleep.
+    const bool awake =
+        !seen->off_the_bus() && VendorOf(device).asked_through_library && DriverWorks(device);
+    if (const auto lost = DiagnoseBusRung(*seen); lost && !awake) {
+      Apply(*lost, device);
+    } else if (const auto sharing = MixedUpWith(*seen); !sharing.empty()) {
+      WithholdPlace(std::ranges::find(sharing, seen) - sharing.begin(), device);
+    }
+  }
+}
+
+}  // namespace lsxpu
