@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(lsxpu VERSION 1.1.0 DESCRIPTION "Inspect the CPUs and GPUs of a Linux machine" LANGUAGES CXX)
+project(lsxpu VERSION 1.2.0 DESCRIPTION "Inspect the CPUs and GPUs of a Linux machine" LANGUAGES CXX)
 
 option(LSXPU_STATIC "Link everything but glibc statically; distributions turn this off" ON)
 option(LSXPU_WERROR "Treat compiler warnings as errors" OFF)

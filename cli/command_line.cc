@@ -24,7 +24,12 @@ CLI::Option* Register(CLI::App& app, const Flag& flag, Options& options) {
     if (const auto* many = std::get_if<std::vector<std::string> Options::*>(&flag.target)) {
       options.** many = values;
     } else {
-      options.*std::get<std::optional<std::string> Options::*>(flag.target) = values.back();
+      const bool list = flag.value == "A,B";
+      if (!list && std::ranges::count(values, values.front()) < std::ssize(values))
+        throw CLI::ValidationError(std::string(flag.name) +
+                                   " is given twice, with different values");
+      options.*std::get<std::optional<std::string> Options::*>(flag.target) =
+          list ? Join(values, ",") : values.front();
     }
     return true;
   });

@@ -88,9 +88,7 @@ class RecordWriter : public DeviceWriter {
     if (format_ == Format::kCsv && !any_) WriteCsvHeader();
     console_.Write(blocks_.Blocks(style_));
     if (IsTable()) return;
-    v1::DeviceList rest;
-    *rest.mutable_problems() = source_.problems();
-    report_.Finish(rest);
+    report_.Finish(source_.Frame<v1::DeviceList>());
   }
 
  private:

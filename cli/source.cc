@@ -107,6 +107,18 @@ void Source::Announce(const v1::Host& host, Kinds kinds) {
   }
 }
 
+void Source::LeaveOut(const Omission& omission) {
+  if (!lists_left_out_) console_.Note("left out " + omission.ToString());
+  left_out_.push_back(omission);
+}
+
+void Source::AddDoubt(const v1::Host& host, const v1::Device& device, const std::string& why) {
+  console_.Warn(Prefix(host) + device.name() + " is left out: " + why);
+  v1::Problem& problem = *problems_.Add();
+  problem.set_host(host.name());
+  problem.set_message(device.name() + " is left out: " + why);
+}
+
 void Source::ForEachHost(Needs needs, const std::function<void(v1::Host&)>& visit) {
   const auto deliver = [&](v1::Host& host) {
     if (!as_saved_) {
@@ -127,22 +139,31 @@ void Source::ForEachHost(Needs needs, const std::function<void(v1::Host&)>& visi
     size_t taken = 0;
     const auto take = [&](v1::Host& host) {
       fleet_ = ++taken > 1;
+      if (host.has_time())
+        oldest_time_ = std::min(oldest_time_.value_or(host.time()), std::string(host.time()));
       if (taken == 1) first = host;
       if (taken == 2) deliver(first);
       if (fleet_) deliver(host);
     };
     const auto warn = [&](const std::string& message) { console_.Warn(message); };
-    ReadFleet({options_.from, InputFormatOf(options_), STDIN_FILENO, warn}, [&](v1::Host& host) {
-      console_.ShowProgress(++read, "host");
-      if (!filter.IsListed(host)) return;
-      if (!filter.IsRuledOut(host)) {
-        take(host);
-      } else if (!first.has_name()) {
-        // If the conditions rule every host out, this one shows that they select nothing.
-        first = host;
-      }
-    });
+    const PassedOver passed_over = ReadFleet(
+        {options_.from, InputFormatOf(options_), STDIN_FILENO, warn}, [&](v1::Host& host) {
+          console_.ShowProgress(++read, "host");
+          if (!filter.IsListed(host)) return;
+          if (!filter.IsRuledOut(host)) {
+            take(host);
+          } else if (!first.has_name()) {
+            // If the conditions rule every host out, this one shows that they select nothing.
+            first = host;
+          }
+        });
     for (v1::Host& missing : filter.StandInsForMissing()) take(missing);
+    // With --host, the hosts that are missing say whether these files matter.
+    for (const Omission& file : passed_over.unread) {
+      v1::Host unread = MissingHost(file.path, "not read, since " + file.why);
+      options_.hosts.empty() ? take(unread) : LeaveOut(file);
+    }
+    for (const Omission& file : passed_over.left_out) LeaveOut(file);
   }
   if (!fleet_) deliver(first);
 }

@@ -4,9 +4,11 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "console.h"
 #include "lsxpu/v1/inventory.pb.h"
+#include "model/passed_over.h"
 #include "model/vendors.h"
 #include "options.h"
 #include "query/tf_name.h"
@@ -28,11 +30,34 @@ class Source {
   // "n0412: " in a fleet, else nothing.
   std::string Prefix(const v1::Host& host) const { return fleet_ ? host.name() + ": " : ""; }
   const TfName& task() const { return task_; }
-  const google::protobuf::RepeatedPtrField<v1::Problem>& problems() const { return problems_; }
+  bool saved() const { return !options_.from.empty(); }
+  // When the oldest of the snapshots so far was taken.
+  const std::optional<std::string>& oldest_time() const { return oldest_time_; }
+
+  // For what does not belong to the question, and for a device of which that cannot be told.
+  void LeaveOut(const Omission& omission);
+  void AddDoubt(const v1::Host& host, const v1::Device& device, const std::string& why);
+  const std::vector<Omission>& left_out() const { return left_out_; }
+
+  // A report without its rows, with all that it says of its source.
+  template <typename Report>
+  Report Frame() const {
+    Report report;
+    *report.mutable_problems() = problems_;
+    if constexpr (requires { report.add_left_out(""); }) {
+      for (const Omission& omission : left_out_) report.add_left_out(omission.ToString());
+    }
+    if constexpr (requires { report.set_snapshot_time(""); }) {
+      if (oldest_time_) report.set_snapshot_time(*oldest_time_);
+    }
+    return report;
+  }
 
   // For a command whose own output tells of problems and suspect settings.
   void KeepQuiet() { quiet_ = true; }
 
+  // For a command whose own output lists what was left out.
+  void ListLeftOut() { lists_left_out_ = true; }
   // For a command that only converts snapshots: they get no derived field.
   void KeepAsSaved() { as_saved_ = !options_.from.empty(); }
 
@@ -49,7 +74,10 @@ class Source {
   TfName task_;
   bool fleet_ = false;
   bool quiet_ = false;
+  bool lists_left_out_ = false;
   bool as_saved_ = false;
+  std::optional<std::string> oldest_time_;
+  std::vector<Omission> left_out_;
   std::optional<Needs> derived_;
   google::protobuf::RepeatedPtrField<v1::Problem> problems_;
 };

@@ -42,8 +42,10 @@ class UpstreamWriter : public DeviceWriter {
         sink_(console.SinkFor(format_)) {
     if (options.columns)
       throw Error("--columns shapes our own record, and not the messages of --as");
-    if (format_ == Format::kCsv)
-      throw Error("an upstream message has no CSV form", "use --json, or leave out --as");
+    if (format_ == Format::kCsv || format_ == Format::kMarkdown)
+      throw Error(std::string("an upstream message has no ") +
+                      (format_ == Format::kCsv ? "CSV" : "Markdown") + " form",
+                  "use --json, or leave out --as");
   }
 
   Topics topics() const override {

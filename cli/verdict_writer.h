@@ -6,6 +6,7 @@
 
 #include "console.h"
 #include "io/ci_report.h"
+#include "io/left_out_rows.h"
 #include "io/oneline.h"
 #include "io/text/host_blocks.h"
 #include "io/text/verdicts.h"
@@ -14,17 +15,19 @@
 namespace lsxpu {
 
 // The output of the commands that judge each host and sum up. `Report` has `verdict` and
-// `problems`, and its rows are what Add takes.
-template <typename Report>
+// `problems`, and rows of the type `Row`.
+template <typename Report, typename Row>
 class VerdictWriter {
  public:
-  VerdictWriter(std::string title, const Options& options, const Source& source, Console& console)
+  VerdictWriter(std::string title, const Options& options, Source& source, Console& console)
       : title_(std::move(title)),
         format_(options.format.value_or(Format::kText)),
         style_(Console::Style(options)),
         source_(source),
         console_(console),
         report_(console.WriterFor(Report(), options)) {
+    // That format is silent about all that passes.
+    if (format_ != Format::kOneline) source.ListLeftOut();
     if (format_ == Format::kJunit) console.Write(JunitStart(title_));
     if (format_ == Format::kMarkdown) console.Write(MarkdownStart(title_));
   }
@@ -33,14 +36,12 @@ class VerdictWriter {
   void FailOn(v1::Severity severity) { fail_on_ = severity; }
 
   // For rows that each have a verdict.
-  template <typename Row>
   void Add(const v1::Host& host, const std::vector<Row>& rows) {
     Truth verdict = Truth::kTrue;
     for (const Row& row : rows) verdict = And(verdict, TruthOf(row.verdict()));
     Add(host, rows, verdict);
   }
 
-  template <typename Row>
   void Add(const v1::Host& host, const std::vector<Row>& rows, Truth verdict) {
     const std::string name = source_.fleet() ? host.name() : "";
     const bool warned = std::ranges::any_of(rows, [](const Row& row) {
@@ -63,7 +64,7 @@ class VerdictWriter {
           test.severity = v1::SEVERITY_FAILURE;
       }
       if (format_ == Format::kMarkdown) LeadWithTrouble(cases);
-      console_.Write(format_ == Format::kJunit ? JunitSuite(host.name(), cases)
+      console_.Write(format_ == Format::kJunit ? JunitSuite(host.name(), host.time(), cases)
                                                : MarkdownRows(host.name(), cases));
     } else {
       for (const Row& row : rows) report_.Add(row);
@@ -71,17 +72,21 @@ class VerdictWriter {
   }
 
   Truth Finish() {
+    WriteLeftOut();
+    const std::string taken =
+        source_.saved() ? SnapshotAgeText(source_.oldest_time(), source_.fleet()) + "\n" : "";
     if (format_ == Format::kJunit) {
       console_.Write(JunitEnd());
     } else if (format_ == Format::kMarkdown) {
-      console_.Write(MarkdownEnd(tally_.Summary()));
+      console_.Write(MarkdownEnd(tally_.Summary()) + taken);
     } else if (format_ != Format::kText && format_ != Format::kOneline) {
-      Report rest;
+      auto rest = source_.template Frame<Report>();
       rest.set_verdict(VerdictOf(tally_.Overall()));
-      *rest.mutable_problems() = source_.problems();
       report_.Finish(rest);
-    } else if (format_ == Format::kText && source_.fleet()) {
-      console_.Write(blocks_.Blocks(style_) + tally_.Summary() + "\n" + tally_.HostLists());
+    } else if (format_ == Format::kText && !source_.fleet()) {
+      console_.Write(taken);
+    } else if (format_ == Format::kText) {
+      console_.Write(blocks_.Blocks(style_) + taken + tally_.Summary() + "\n" + tally_.HostLists());
       if (std::is_same_v<Report, v1::DoctorReport>)
         console_.Write(
             style_.Paint(
@@ -93,6 +98,23 @@ class VerdictWriter {
   }
 
  private:
+  // A whole report has a list for these. Any other format gets a row without a verdict.
+  void WriteLeftOut() {
+    std::vector<TestCase> cases;
+    for (const Omission& omission : source_.left_out()) {
+      cases.push_back({omission.path, v1::SEVERITY_SKIPPED, "left out: " + omission.why});
+      if (format_ == Format::kJsonl || format_ == Format::kCsv || format_ == Format::kDelimited) {
+        Row row;
+        FillAsLeftOut(omission, row);
+        report_.Add(row);
+      }
+    }
+    if (cases.empty()) return;
+    if (format_ == Format::kText) console_.Write(LeftOutText(source_.left_out(), style_));
+    if (format_ == Format::kJunit) console_.Write(JunitSuite("left out", "", cases));
+    if (format_ == Format::kMarkdown) console_.Write(MarkdownRows("", cases));
+  }
+
   // A job summary has room only for what needs attention, and for one host's requirements.
   void LeadWithTrouble(std::vector<TestCase>& cases) const {
     const bool every_row = !source_.fleet() && !std::is_same_v<Report, v1::DoctorReport>;

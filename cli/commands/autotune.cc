@@ -55,7 +55,8 @@ Truth RunAutotuneVerify(const Options& options, Console& console) {
   const AutotuneFile file = ReadAutotuneFile(options, console);
   const std::vector<TunedDevice> tuned = TunedDevicesOf(file.logs, file.cache);
 
-  VerdictWriter<v1::VerifyReport> writer("lsxpu autotune verify", options, source, console);
+  VerdictWriter<v1::VerifyReport, v1::Coverage> writer("lsxpu autotune verify", options, source,
+                                                       console);
   const Needs needs = selection.needs() |
                       Needs{.topics = {v1::TOPIC_COMPUTE, v1::TOPIC_MEMORY, v1::TOPIC_SOFTWARE}};
   source.ForEachHost(needs, [&](const v1::Host& host) {

@@ -1,5 +1,7 @@
 #include "probe/capture/capture.h"
 
+#include <algorithm>
+#include <chrono>
 #include <filesystem>
 
 #include "analysis/redact.h"
@@ -21,15 +23,23 @@ Truth RunCapture(const Options& options, Console& console) {
                     (error ? error.message() : "it is not empty"),
                 "name a new folder");
   }
+  // The files come first, so that a driver which hangs costs only the snapshot's part of the time.
+  using std::chrono::milliseconds;
+  const auto deadline = std::chrono::steady_clock::now() + TimeoutOf(options);
+  const auto why_partial =
+      CaptureFiles({.sysroot = options.sysroot, .timeout = TimeoutOf(options) * 2 / 3}, folder);
+  const auto left = std::chrono::ceil<milliseconds>(deadline - std::chrono::steady_clock::now());
+  Options in_time_left = options;
+  in_time_left.timeout =
+      std::to_string(std::max(left, TimeoutOf(options) / 4 + milliseconds(1)).count()) + "ms";
   v1::Snapshot snapshot;
-  Source(options, console).ForEachHost(kEverything, [&](v1::Host& host) {
+  Source(in_time_left, console).ForEachHost(kEverything, [&](v1::Host& host) {
     host.clear_processes();
     Redact(host);
     SetPortsApart(host);
     *snapshot.add_hosts() = host;
   });
-  const auto why_partial =
-      CaptureFiles({.sysroot = options.sysroot, .timeout = TimeoutOf(options)}, folder);
+
   OutputFile file(folder + "/snapshot.json");
   file.Write(Encode(snapshot, Format::kJson));
   file.Commit();

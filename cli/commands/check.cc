@@ -27,7 +27,7 @@ Truth RunCheck(const Options& options, Console& console) {
   Needs needs;
   for (const Requirement& requirement : requirements) needs |= NeedsOf(requirement.expression);
 
-  VerdictWriter<v1::CheckReport> writer("lsxpu check", options, source, console);
+  VerdictWriter<v1::CheckReport, v1::CheckResult> writer("lsxpu check", options, source, console);
   source.ForEachHost(needs, [&](const v1::Host& host) {
     std::vector<v1::CheckResult> results;
     for (const Requirement& requirement : requirements)

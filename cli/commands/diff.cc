@@ -47,9 +47,8 @@ Truth RunDiff(const Options& options, Console& console) {
     console.Write(format == Format::kText ? lines.Lines(style) : lines.Markdown("Change"));
     return unchanged;
   }
-  v1::DiffReport rest;
+  auto rest = new_source.Frame<v1::DiffReport>();
   rest.set_verdict(VerdictOf(unchanged));
-  *rest.mutable_problems() = new_source.problems();
   writer.Finish(rest);
   return unchanged;
 }

@@ -23,7 +23,7 @@ Truth RunDoctor(const Options& options, Console& console) {
   const v1::Severity fail_on = FailingSeverity(options);
   Source source(options, console);
   source.KeepQuiet();
-  VerdictWriter<v1::DoctorReport> writer("lsxpu doctor", options, source, console);
+  VerdictWriter<v1::DoctorReport, v1::Finding> writer("lsxpu doctor", options, source, console);
   writer.FailOn(fail_on);
   source.ForEachHost(doctor.needs(), [&](const v1::Host& host) {
     const std::vector<v1::Finding> findings = doctor.Examine(host);

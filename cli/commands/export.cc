@@ -1,4 +1,5 @@
 #include "analysis/gpu_choice.h"
+#include "analysis/whole_node.h"
 #include "commands/commands.h"
 #include "convert/exports.h"
 #include "io/output_file.h"
@@ -14,9 +15,7 @@ Judgement ExportChosenGpus(const Export& target, const Options& options, Console
                           .required = target.required,
                           .count = options.count,
                           .all = options.all,
-                          .hands_out = target.hands_out,
-                          .spares_broken = target.of_whole_node});
-  if (target.of_whole_node && options.count) console.Warn("-n leaves out GPUs that the node has");
+                          .hands_out = target.hands_out});
   Source source(options, console);
   Search search;
   source.ForEachHost(choice.needs() | target.needs, [&](const v1::Host& host) {
@@ -25,10 +24,23 @@ Judgement ExportChosenGpus(const Export& target, const Options& options, Console
     const GpuChoice::Result chosen = choice.Choose(host);
     search.Add(chosen.found, source.Prefix(host));
     for (const std::string& warning : chosen.warnings) console.Warn(warning);
-    for (const v1::Device* gpu : target.of_whole_node ? chosen.unusable : Devices())
-      console.Warn(source.Prefix(host) + gpu->name() + " is left out: it is " +
-                   DescribeState(*gpu));
     if (chosen.found.truth == Truth::kTrue) exporter.Add(host, chosen.gpus);
+  });
+  return search.result();
+}
+
+Judgement ExportWholeNode(const Export& target, const Options& options, Console& console,
+                          Exporter& exporter) {
+  if (options.count)
+    throw Error(options.arguments.front() + " describes a whole node, so it takes no -n");
+  const WholeNode node({options.arguments.begin() + 1, options.arguments.end()}, options.where,
+                       std::string(target.condition), target.required);
+  Source source(options, console);
+  Search search;
+  source.ForEachHost(node.needs() | target.needs, [&](const v1::Host& host) {
+    const WholeNode::Result whole = node.Of(host);
+    search.Add(whole.found, source.Prefix(host));
+    if (whole.found.truth == Truth::kTrue) exporter.Add(host, whole.gpus);
   });
   return search.result();
 }
@@ -57,7 +69,9 @@ Truth RunExport(const Options& options, Console& console) {
   const Export& target = FindExport(options.arguments.front());
   const auto exporter = target.make();
   const Judgement found =
-      (target.reports ? ExportReport : ExportChosenGpus)(target, options, console, *exporter);
+      (target.reports         ? ExportReport
+       : target.of_whole_node ? ExportWholeNode
+                              : ExportChosenGpus)(target, options, console, *exporter);
   if (found.truth != Truth::kTrue) console.Note(found.reason);
   if (found.truth != Truth::kTrue && !target.reports) return found.truth;
   if (options.output.value_or("-") == "-") {

@@ -13,13 +13,14 @@
 namespace lsxpu {
 namespace {
 
-std::vector<CodeSet> ReadCodeSets(const std::vector<std::string>& paths, Console& console) {
+std::vector<CodeSet> ReadCodeSets(const std::vector<std::string>& paths, Source& source,
+                                  Console& console) {
   std::vector<CodeSet> sets;
   std::vector<std::string> without;
   size_t files = 0;
   for (const std::string& path : paths) {
-    CodeSet set = FindGpuCode(path, {[&] { console.ShowProgress(++files, "file"); },
-                                     [&](const std::string& warning) { console.Warn(warning); }});
+    CodeSet set = FindGpuCode(path, [&] { console.ShowProgress(++files, "file"); });
+    for (const Omission& omission : set.left_out) source.LeaveOut(omission);
     set.files.empty() ? without.push_back(path) : sets.push_back(std::move(set));
   }
   if (sets.empty()) {
@@ -28,7 +29,11 @@ std::vector<CodeSet> ReadCodeSets(const std::vector<std::string>& paths, Console
         "name the libraries that hold the kernels, or their folder; unpack a wheel or a package "
         "first");
   }
-  for (const std::string& path : without) console.Warn("no GPU code in " + path);
+  for (const std::string& path : without) {
+    if (HasPackedName(path))
+      throw Error(Printable(path) + " is packed, so its code cannot be judged", "unpack it first");
+    source.LeaveOut({Printable(path), "it has no GPU code"});
+  }
   return sets;
 }
 
@@ -39,14 +44,15 @@ Truth RunFits(const Options& options, Console& console) {
                       Selection::UsableUnless(options.all));
   selection.Narrow("gpu");
   Source source(options, console);
-  Fits fits(ReadCodeSets(options.arguments, console));
 
-  VerdictWriter<v1::FitReport> writer("lsxpu fits", options, source, console);
+  VerdictWriter<v1::FitReport, v1::Fit> writer("lsxpu fits", options, source, console);
+  Fits fits(ReadCodeSets(options.arguments, source, console));
   source.ForEachHost(selection.needs() | Needs{.topics = Fits::kTopics}, [&](const v1::Host& host) {
-    writer.Add(host, fits.OnHost(host, selection.Apply(host)));
+    const Selected selected = selection.Apply(host);
+    writer.Add(host, fits.OnHost(host, selected));
   });
   for (const std::string& path : fits.passed_over())
-    console.Warn("passed over " + path + ": it has only the other vendor's code");
+    source.LeaveOut({path, "it has only the other vendor's code"});
   return writer.Finish();
 }
 

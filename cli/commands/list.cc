@@ -62,25 +62,20 @@ Truth RunListing(Listing listing, const Options& options, Console& console) {
   auto writer = options.as ? MakeUpstreamWriter(options, source, console)
                            : MakeRecordWriter(options, listing == Listing::kProps, source, console);
   if (options.sort) writer = MakeSortedWriter(*options.sort, std::move(writer));
-  const bool filtering = listing == Listing::kFilter || options.as == "job-filters";
-  const bool needs_one = filtering || listing == Listing::kProps;
+  const bool needs_one = listing != Listing::kList || options.as == "job-filters";
   bool any = false;
   Search search;
   const Needs needs = selection.needs() | Needs{.topics = writer->topics()};
   source.DeriveOnly(selection.needs());
   source.ForEachHost(needs, [&](v1::Host& host) {
     Selected selected = selection.Apply(host);
+    search.Add(Judge(selected, {.at_least_one = needs_one, .each_named = false}),
+               source.Prefix(host));
     if (listing == Listing::kList && options.format.value_or(Format::kText) == Format::kText &&
         !options.as)
       ShowUnknownStates(selected);
-    for (const auto& [device, why] : selected.doubts)
-      console.Warn(source.Prefix(host) + device->name() + " is left out: " + why);
+    for (const auto& [device, why] : selected.doubts) source.AddDoubt(host, *device, why);
     any = any || !selected.devices.empty();
-    // `props` shows what there is, and minds a doubt only where that is nothing.
-    search.Add(Judge(selected, {.at_least_one = needs_one,
-                                .each_named = false,
-                                .heed_doubts = filtering || (needs_one && !any)}),
-               source.Prefix(host));
     if (!selected.devices.empty()) DeriveFields(needs, host);
     writer->Add(host, selected.devices);
   });

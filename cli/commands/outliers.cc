@@ -46,9 +46,8 @@ Truth RunOutliers(const Options& options, Console& console) {
     return alike;
   }
   for (const v1::HostGroup& group : groups) writer.Add(group);
-  v1::OutliersReport rest;
+  auto rest = source.Frame<v1::OutliersReport>();
   rest.set_verdict(VerdictOf(alike));
-  *rest.mutable_problems() = source.problems();
   writer.Finish(rest);
   return alike;
 }

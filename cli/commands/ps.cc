@@ -37,9 +37,7 @@ Truth RunPs(const Options& options, Console& console) {
     if (processes.empty() && told.truth == Truth::kTrue) console.Note("no process is listed");
   } else {
     for (const v1::Process& process : processes) writer.Add(process);
-    v1::ProcessList rest;
-    *rest.mutable_problems() = source.problems();
-    writer.Finish(rest);
+    writer.Finish(source.Frame<v1::ProcessList>());
   }
   if (told.truth != Truth::kTrue) console.Note(told.reason);
   return told.truth;

@@ -38,9 +38,7 @@ Truth RunTopo(const Options& options, Console& console) {
   });
   console.Write(blocks.Blocks(style));
   if (format != Format::kText && format != Format::kDot) {
-    v1::TopoReport rest;
-    *rest.mutable_problems() = source.problems();
-    writer.Finish(rest);
+    writer.Finish(source.Frame<v1::TopoReport>());
   }
   if (search.result().truth != Truth::kTrue) console.Note(search.result().reason);
   return search.result().truth;

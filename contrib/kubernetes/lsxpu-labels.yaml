@@ -11,7 +11,7 @@ spec:
     metadata:
       labels: { app: lsxpu-labels }
     spec:
-      # For AMD or Intel GPUs, leave this out and set `privileged: true`.
+      # For AMD or Intel GPUs, leave this out.
       runtimeClassName: nvidia
       automountServiceAccountToken: false
       tolerations:
@@ -19,6 +19,8 @@ spec:
       containers:
         - name: lsxpu
           image: YOUR-IMAGE-WITH-LSXPU
+          # Only so does it get /dev/kmsg, which has the Xids and tells of a card that never started.
+          securityContext: { privileged: true }
           command:
             - sh
             - -c

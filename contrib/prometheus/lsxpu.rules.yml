@@ -22,12 +22,14 @@ groups:
         annotations:
           summary: "{{ $labels.hostname }}: the {{ $labels.probe }} probe hangs or crashes"
 
+      # By address, since the number of a card's slices and partitions may change.
+      - record: lsxpu:cards:count
+        expr: count by (hostname, kind) (count by (hostname, kind, pci_bus_id) (lsxpu_device_info))
       # A card that has left PCI has no series that could alert.
       - alert: LsxpuDeviceGone
         expr: >
-          max_over_time(count by (hostname, kind) (lsxpu_device_info)[7d:5m]) >
-          (count by (hostname, kind) (lsxpu_device_info)
-          or 0 * max_over_time(count by (hostname, kind) (lsxpu_device_info)[7d:5m]))
+          max_over_time(lsxpu:cards:count[7d]) >
+          (lsxpu:cards:count or 0 * max_over_time(lsxpu:cards:count[7d]))
           and on (hostname) lsxpu_probe_success
         for: 5m
         labels: { severity: critical }

@@ -262,6 +262,7 @@ v1::CheckResult Check(const Requirement& requirement, const v1::Host& host, bool
   result.set_verdict(VerdictOf(truth));
   if (IsMissing(host)) {
     result.set_found("no snapshot of this host");
+    result.add_notes(host.probes(0).message());
     return result;
   }
   Explainer explainer(host, counting, truth != Truth::kTrue);

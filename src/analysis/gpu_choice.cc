@@ -71,7 +71,7 @@ GpuChoice::Result GpuChoice::Choose(const v1::Host& host) const {
   if (wish_.hands_out) AddReachableAlone(count_, selected);
   if (wish_.unlocked && !count_ && !selected.ruled_out.empty())
     return {{Truth::kFalse, selected.ruled_out.front()->name() + " does not fit --where"}};
-  Result result = {.found = Judge(selected, {.count = count_}), .unusable = selected.unusable};
+  Result result = {.found = Judge(selected, {.count = count_})};
   if (result.found.truth == Truth::kUnknown)
     result.found.reason.insert(0, "cannot tell which GPUs to use: ");
   if (result.found.truth == Truth::kFalse && wish_.unlocked)
@@ -79,15 +79,6 @@ GpuChoice::Result GpuChoice::Choose(const v1::Host& host) const {
         fmt::format("; {} locked", std::ranges::count_if(host.devices(), &v1::Device::locked));
   if (result.found.truth != Truth::kTrue) return result;
   result.gpus = PickGpus(host, selected.devices, count_.value_or(selected.devices.size()));
-  // Under --all, a card that is lost can no longer be described.
-  std::erase_if(result.gpus, [&](const v1::Device* gpu) {
-    const bool mute = gpu->state() == v1::STATE_BROKEN && wish_.spares_broken &&
-                      std::ranges::any_of(wish_.required, [&](const Field* field) {
-                        return !Read(*field, *gpu).known();
-                      });
-    if (mute) result.unusable.push_back(gpu);
-    return mute;
-  });
   for (const v1::Device* gpu : result.gpus) {
     if (wish_.unlocked && gpu->locked()) return {{Truth::kFalse, gpu->name() + " is locked"}};
     for (const Field* field : wish_.required) {

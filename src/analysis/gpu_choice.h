@@ -16,8 +16,7 @@ class GpuChoice {
     // No if there are too few, unknown if that cannot be told.
     Judgement found;
     Devices gpus;
-    // Those that would have been candidates if they were usable.
-    Devices unusable;
+
     // Of each that has failed and was taken all the same.
     std::vector<std::string> warnings;
   };
@@ -35,8 +34,6 @@ class GpuChoice {
     bool hands_out = false;
     // None may be locked, and without `count` none that is named may be left out.
     bool unlocked = false;
-    // A broken one that lacks what is `required` is left out.
-    bool spares_broken = false;
   };
 
   // Throws Error.

@@ -19,16 +19,51 @@ bool IsWordByte(std::string_view text, size_t at) {
   return at < text.size() && (IsLetter(text[at]) || IsDigit(text[at]));
 }
 
-// In any case, where no letter or digit adjoins it.
-std::string ReplaceWord(std::string text, const std::string& word, const std::string& stand_in) {
-  if (word.empty()) return text;
-  for (size_t at = Lower(text).find(Lower(word)); at != std::string::npos;
-       at = Lower(text).find(Lower(word), at + 1)) {
-    if (IsWordByte(text, at - 1) || IsWordByte(text, at + word.size())) continue;
-    text.replace(at, word.size(), stand_in);
-    at += stand_in.size() - 1;
+std::string WordFor(std::string_view original) {
+  return fmt::format("x{:08x}", StableHash(original) >> 32U);
+}
+
+// Numbers, UUIDs and the words that the runtimes know.
+bool IsPlainMask(std::string_view value) {
+  std::string text = Lower(value);
+  std::ranges::replace_if(text, [](char c) { return Contains(",;:.*!+", {&c, 1}); }, ' ');
+  return std::ranges::all_of(Words(text), [](std::string_view word) {
+    const bool uuid =
+        ConsumePrefix(word, "gpu-") || ConsumePrefix(word, "mig-") || word.size() >= 16;
+    return word.find_first_not_of(uuid ? "0123456789abcdef-" : "0123456789-") ==
+               std::string_view::npos ||
+           std::ranges::count(Words("all none void nodevfiles level_zero opencl cuda hip gpu cpu"),
+                              word) > 0;
+  });
+}
+
+// A message cites a variable as NAME=value, and then may cite parts of the value. So it ends at a
+// value that holds any other text.
+std::string RedactMask(std::string_view text) {
+  for (const char* end_of_name : {"_DEVICES=", "_ORDINAL=", "_MASK=", "_SELECTOR=", "_VERSION="}) {
+    const size_t name = text.find(end_of_name);
+    if (name == std::string_view::npos) continue;
+    const size_t start = text.find('=', name) + 1;
+    const std::string_view rest = text.substr(start);
+    const std::string_view word = rest.substr(0, rest.find(' '));
+    const std::string_view after = rest.substr(word.size());
+    const auto goes_on_with = [&](const char* ours) { return after.starts_with(ours); };
+    const bool ends =
+        after.empty() || word.ends_with(':') ||
+        std::ranges::any_of(std::array{" leaves ", " makes ", " gives "}, goes_on_with);
+    if (!ends || !IsPlainMask(word)) return std::string(text.substr(0, start)) + WordFor(word);
   }
-  return text;
+  return std::string(text);
+}
+
+// A site names its own jobs.
+std::string RedactJob(const std::string& name) {
+  std::string_view job = name;
+  if (!ConsumePrefix(job, "/job:")) return name;
+  const size_t end = std::min(job.find('/'), job.size());
+  if (std::ranges::count(Words("localhost worker chief ps evaluator"), job.substr(0, end)) > 0)
+    return name;
+  return "/job:" + WordFor(job.substr(0, end)) + std::string(job.substr(end));
 }
 
 // Folders are named after users, jobs and pods wherever the system does not name them. The file's
@@ -107,7 +142,7 @@ class Redactor {
       case v1::REDACT_HEX:
         return Scramble(text, 16);
       case v1::REDACT_UUIDS:
-        return ReplaceUuids(text);
+        return ReplaceUuids(RedactJob(text));
       case v1::REDACT_REASON: {
         const std::string_view reason = SplitGapEntry(text).second;
         return text.substr(0, text.size() - reason.size()) + RedactText(reason);
@@ -118,9 +153,8 @@ class Redactor {
   }
 
   std::string RedactText(std::string_view original) const {
-    std::string text = ReplaceWord(ReplaceUuids(RedactPaths(original)), host_name_, host_stand_in_);
-    if (Contains(host_name_, "."))
-      text = ReplaceWord(text, std::string(Split(host_name_, '.').front()), host_stand_in_);
+    std::string text = ReplaceHostName(ReplaceUuids(RedactPaths(RedactMask(original))), host_name_,
+                                       host_stand_in_);
     for (const std::string& serial : serials_)
       text = ReplaceWord(text, serial, Scramble(serial, 10));
     return text;
@@ -130,16 +164,20 @@ class Redactor {
   std::string ReplaceUuids(std::string text) const {
     // Shorter runs of digits without a prefix are addresses and counts.
     constexpr size_t kShortestBare = 8;
+    constexpr size_t kMacDigits = 12;
     const std::string lower = Lower(text);
     for (size_t at = 0; at < lower.size(); ++at) {
-      if (!IsHexDigit(lower[at]) || IsWordByte(lower, at - 1)) continue;
+      // rdma-core and udev write an x before a card's GUID or MAC address.
+      const bool after_x = at > 0 && lower[at - 1] == 'x';
+      if (!IsHexDigit(lower[at]) || (IsWordByte(lower, at - 1) && !after_x)) continue;
       const std::string digits =
           lower.substr(at, lower.find_first_not_of("0123456789abcdef-", at) - at);
       const std::string_view before = std::string_view(lower).substr(0, at);
       const auto known = std::ranges::find_if(
           uuids_, [&](const std::string& uuid) { return uuid.starts_with(digits); });
-      const bool bare =
-          digits.size() >= (known != uuids_.end() ? kShortestBare : 2 * kShortestBare);
+      const bool bare = digits.size() >= (known != uuids_.end() ? kShortestBare
+                                          : after_x             ? kMacDigits
+                                                                : 2 * kShortestBare);
       if (!bare && !before.ends_with("gpu-") && !before.ends_with("mig-")) continue;
       text.replace(at, digits.size(), Scramble(known != uuids_.end() ? *known : digits, 16), 0,
                    digits.size());

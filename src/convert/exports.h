@@ -37,8 +37,7 @@ struct Export {
   bool takes_fleet = false;
   // A job will run on the devices, so they must be usable.
   bool hands_out = false;
-  // It describes a whole node, so a GPU that is left out gets a warning, and a report takes no
-  // selection.
+  // It describes a whole node: every card, whatever the mask or its health, or nothing.
   bool of_whole_node = false;
   // It takes every device and port in any state, and is written even after a probe has failed.
   bool reports = false;

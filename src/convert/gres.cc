@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <vector>
+
 #include "model/cpu_list.h"
 #include "model/error.h"
 #include "model/host_list.h"
@@ -46,42 +49,81 @@ std::string SlurmCores(const v1::Device& gpu, const v1::Host& host, bool numa_as
   return FormatCpuList(numa_as_socket ? cores : WholeSockets(cores, FindCpu(host)));
 }
 
+// A card that is lost goes by a stand-in, while its like still have the driver's name.
+std::string SlurmType(const v1::Device& gpu, const Devices& gpus) {
+  const auto named = std::ranges::find_if(gpus, [&](const v1::Device* other) {
+    return other->model_source() == v1::MODEL_SOURCE_DRIVER && other->has_pci_device_id() &&
+           other->pci_device_id() == gpu.pci_device_id();
+  });
+  return SlurmWord(
+      Lower((gpu.model_source() == v1::MODEL_SOURCE_DRIVER || named == gpus.end() ? gpu : **named)
+                .model()));
+}
+
+// As the runtime counts them: CUDA by PCI address, and ROCm in the order in which the kernel made
+// the nodes.
+Devices InRuntimeOrder(Devices gpus) {
+  std::ranges::stable_sort(gpus, {}, [](const v1::Device* gpu) {
+    return KindOf(*gpu) == v1::KIND_ROCM ? std::pair(0, gpu->device_minor()) : std::pair(1, 0U);
+  });
+  return gpus;
+}
+
+// Slurm puts a GPU's place in its list into the mask. It sorts that list by file, and then by
+// where each GPU's Links has its -1.
+std::string LinksOf(size_t place, size_t count) {
+  List links(count, "0");
+  links[place] = "-1";
+  return " Links=" + Join(links, ",");
+}
+
+struct GresLine {
+  std::string start;
+  std::string end;
+  uint32_t first_minor;
+  uint32_t last_minor;
+};
+
 }  // namespace
 
-void GresConf::Add(const v1::Host& host, const Devices& gpus) {
+void GresConf::Add(const v1::Host& host, const Devices& listed) {
+  const Devices gpus = InRuntimeOrder(listed);
+  const bool in_file_order = std::ranges::is_sorted(gpus, {}, [](const v1::Device* gpu) {
+    return std::pair(VendorOf(*gpu).node_prefix, gpu->device_minor());
+  });
   std::map<std::string, size_t> counts;
-  // By all that a line says but the number of the file.
-  std::map<std::pair<std::string, std::string>, CpuSet> minors;
-  for (const v1::Device* gpu : gpus) {
-    if (IsSlice(*gpu))
+  std::vector<GresLine> lines;
+  for (const v1::Device* const& gpu : gpus) {
+    if (IsSlice(*gpu) || gpu->mig_mode())
       throw Error(
-          gpu->name() + " is a MIG slice, which needs device files that only Slurm looks up",
+          gpu->name() + " has MIG on, and a slice needs device files that only Slurm looks up",
           "put AutoDetect=nvml into gres.conf for this node");
-    const std::string type = SlurmWord(Lower(gpu->model()));
+    const std::string type = SlurmType(*gpu, gpus);
     ++counts[type.empty() ? "gpu" : "gpu:" + type];
     const std::string cores = SlurmCores(*gpu, host, numa_as_socket_);
     // Without a flag Slurm sets every vendor's mask, and ROCm applies two of them one after the
     // other.
     const char* flags =
         KindOf(*gpu) == v1::KIND_ROCM ? " Flags=amd_gpu_env" : " Flags=nvidia_gpu_env";
-    minors[{fmt::format("Name=gpu{}{} File={}", type.empty() ? "" : " Type=", type,
-                        VendorOf(*gpu).node_prefix),
-            (cores.empty() ? "" : " Cores=" + cores) + flags}]
-        .insert(gpu->device_minor());
-  }
-  // Slurm wants the files in rising order, so a line takes only a run of them.
-  std::map<std::pair<std::string, unsigned>, std::string> lines;
-  for (const auto& [text, numbers] : minors) {
-    const std::string runs = FormatCpuList(numbers);
-    for (const std::string_view run : Split(runs, ',')) {
-      lines[{text.first.substr(text.first.rfind('=')),
-             ParseInteger<unsigned>(Split(run, '-').front()).value_or(0)}] =
-          text.first + (Contains(run, "-") ? fmt::format("[{}]", run) : std::string(run)) +
-          text.second;
+    const GresLine line = {
+        fmt::format("Name=gpu{}{} File={}", type.empty() ? "" : " Type=", type,
+                    VendorOf(*gpu).node_prefix),
+        (cores.empty() ? "" : " Cores=" + cores) +
+            (in_file_order ? "" : LinksOf(static_cast<size_t>(&gpu - gpus.data()), gpus.size())) +
+            flags,
+        gpu->device_minor(), gpu->device_minor()};
+    if (!lines.empty() && lines.back().start == line.start && lines.back().end == line.end &&
+        lines.back().last_minor + 1 == line.first_minor) {
+      lines.back().last_minor = line.last_minor;
+    } else {
+      lines.push_back(line);
     }
   }
   Node node;
-  for (const auto& [first, line] : lines) node.lines.push_back(line);
+  for (const auto& [start, end, first, last] : lines)
+    node.lines.push_back(
+        start + (first == last ? std::to_string(first) : fmt::format("[{}-{}]", first, last)) +
+        end);
   for (const auto& [name, count] : counts)
     node.counts += fmt::format("{}{}:{}", node.counts.empty() ? "" : ",", name, count);
   // Slurm names a node by the short form of its host name.

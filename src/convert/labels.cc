@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "analysis/health/examination.h"
 #include "model/fields.h"
 #include "model/strings.h"
 #include "model/value.h"
@@ -49,7 +50,12 @@ void AddGroup(const std::string& group, const v1::Host& host, Kinds kinds, Devic
   const auto sick = [](const v1::Device* device) {
     return device->has_healthy() && !device->healthy();
   };
-  const bool any_sick = std::ranges::any_of(devices, sick);
+  const bool any_sick =
+      std::ranges::any_of(devices, sick) ||
+      (group == "gpu" && !Examination(host, v1::SEVERITY_FAILURE).OfHost().empty());
+  // Such as a card that this container was not given, which may be one that never started.
+  const bool any_unjudged = std::ranges::any_of(
+      devices, [](const v1::Device* device) { return device->state() == v1::STATE_DENIED; });
   if (any_sick) labels[group + ".healthy"] = "false";
   if (FindBlindSpot(host, kinds) != nullptr || std::ranges::any_of(devices, is_open)) return;
   // A label tells of the node, whatever mask this process has.
@@ -64,6 +70,7 @@ void AddGroup(const std::string& group, const v1::Host& host, Kinds kinds, Devic
     AddIfCommon(
         group + "." + (field == &field::kMemorySize ? "memory" : ReplaceAll(field->name, "_", "-")),
         *field, devices, labels);
+  if (any_unjudged) labels.erase(group + ".healthy");
   if (any_sick) labels[group + ".healthy"] = "false";
   if (labels.contains(group + ".healthy"))
     labels[group + ".healthy-count"] =

@@ -1,5 +1,7 @@
 #include "generator/json_limits.h"
 
+#include <google/protobuf/descriptor.pb.h>
+
 #include <stdexcept>
 #include <string>
 

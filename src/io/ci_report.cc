@@ -68,14 +68,15 @@ std::string JunitStart(const std::string& title) {
                      XmlText(title));
 }
 
-std::string JunitSuite(const std::string& host, const std::vector<TestCase>& cases) {
+std::string JunitSuite(const std::string& host, const std::string& time,
+                       const std::vector<TestCase>& cases) {
   const auto count = [&](v1::Severity severity) {
     return std::ranges::count(cases, severity, &TestCase::severity);
   };
   std::string text = fmt::format(
-      "  <testsuite name=\"{}\" tests=\"{}\" failures=\"{}\" errors=\"{}\" skipped=\"{}\">\n",
+      "  <testsuite name=\"{}\" tests=\"{}\" failures=\"{}\" errors=\"{}\" skipped=\"{}\"{}>\n",
       XmlText(host), cases.size(), count(v1::SEVERITY_FAILURE), count(v1::SEVERITY_UNKNOWN),
-      count(v1::SEVERITY_SKIPPED));
+      count(v1::SEVERITY_SKIPPED), time.empty() ? "" : " timestamp=\"" + XmlText(time) + "\"");
   // GitLab keeps only the first of two cases with one name.
   std::map<std::string, int> seen;
   for (const TestCase& test : cases) {

@@ -21,9 +21,11 @@ struct TestCase {
   std::vector<std::string> details;
 };
 
-// Each host is a suite. What could not be told is an error, so that it never shows as passed.
+// Each host is a suite, with the time of its probe if that is known. What could not be told is an
+// error, so that it never shows as passed.
 std::string JunitStart(const std::string& title);
-std::string JunitSuite(const std::string& host, const std::vector<TestCase>& cases);
+std::string JunitSuite(const std::string& host, const std::string& time,
+                       const std::vector<TestCase>& cases);
 std::string JunitEnd();
 
 // One table for all hosts.

@@ -8,6 +8,7 @@
 #include <thread>
 #include <unordered_map>
 
+#include "io/fleet_folder.h"
 #include "io/host_parser.h"
 #include "io/input.h"
 #include "io/message_reader.h"
@@ -64,40 +65,19 @@ class FleetReader {
   FleetReader(const FleetOptions& options, const std::function<void(v1::Host&)>& visit)
       : options_(options), visit_(visit) {}
 
-  void Run() {
+  PassedOver Run() {
     for (const std::string& path : options_.paths) {
       std::error_code ignored;
       path != "-" && fs::is_directory(path, ignored) ? ReadFolder(path) : ReadFile(path);
     }
     Drain();
+    return std::move(passed_over_);
   }
 
  private:
   void ReadFolder(const std::string& folder) {
-    std::vector<std::string> paths;
-    std::error_code error;
-    for (fs::recursive_directory_iterator entry(folder, error); !error && entry != fs::end(entry);
-         entry.increment(error)) {
-      std::error_code ignored;
-      if (entry->path().filename().string().starts_with('.')) {
-        entry.disable_recursion_pending();
-      } else if (entry->is_directory(ignored) && !entry->is_symlink(ignored)) {
-        continue;
-      } else if (!entry->is_other(ignored) &&
-                 (options_.format || FormatOfPath(entry->path().string()))) {
-        paths.push_back(entry->path());
-      } else {
-        options_.warn("passed over " + entry->path().string() +
-                      ": not a snapshot, by its name or type");
-      }
-    }
-    if (error) throw Error("cannot read " + Printable(folder) + ": " + error.message());
-    if (paths.empty()) {
-      throw Error(Printable(folder) + ": the folder holds no snapshot",
-                  "name the files .json, .txtpb or .pb, or give --input-format");
-    }
-    std::ranges::sort(paths);
-    for (const std::string& path : paths) ReadFile(path);
+    for (const std::string& path : ListSnapshots(folder, options_.format.has_value(), passed_over_))
+      ReadFile(path);
   }
 
   void ReadFile(const std::string& path) {
@@ -162,6 +142,7 @@ class FleetReader {
   RawBatch raw_;
   v1::Snapshot spent_;
   std::unordered_map<std::string, HostPlace> places_;
+  PassedOver passed_over_;
   bool warned_ = false;
   // Last, so that its threads have ended before the files that they name go.
   std::deque<std::future<ParsedBatch>> pending_;
@@ -169,8 +150,8 @@ class FleetReader {
 
 }  // namespace
 
-void ReadFleet(const FleetOptions& options, const std::function<void(v1::Host&)>& visit) {
-  FleetReader(options, visit).Run();
+PassedOver ReadFleet(const FleetOptions& options, const std::function<void(v1::Host&)>& visit) {
+  return FleetReader(options, visit).Run();
 }
 
 }  // namespace lsxpu

@@ -7,6 +7,7 @@
 
 #include "io/format.h"
 #include "lsxpu/v1/inventory.pb.h"
+#include "model/passed_over.h"
 
 namespace lsxpu {
 
@@ -20,7 +21,8 @@ struct FleetOptions {
 };
 
 // Hands over each host in the order of the input, while other threads parse those that follow.
-// Throws Error for bad input, for a file without hosts, and for a host that is named twice.
-void ReadFleet(const FleetOptions& options, const std::function<void(v1::Host&)>& visit);
+// Throws Error for bad input, for a file without hosts, and for a host that is named twice. Returns
+// the files of folders that it did not read.
+PassedOver ReadFleet(const FleetOptions& options, const std::function<void(v1::Host&)>& visit);
 
 }  // namespace lsxpu

@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "model/passed_over.h"
+
 namespace lsxpu {
 
 // One build of a module, for one target.
@@ -54,6 +56,7 @@ struct CodeFile {
 // What one argument of `fits` names: a file, or those of a folder that have code or are damaged.
 struct CodeSet {
   std::vector<CodeFile> files;
+  std::vector<Omission> left_out;
 };
 
 }  // namespace lsxpu

@@ -96,6 +96,18 @@ void SetPortsApart(v1::Host& host) {
   devices.erase(first, devices.end());
 }
 
+v1::Host MissingHost(const std::string& name, const std::string& why) {
+  v1::Host host;
+  host.set_name(name);
+  v1::ProbeReport& probe = *host.add_probes();
+  probe.set_probe(kMissingHostProbe);
+  probe.set_outcome(v1::OUTCOME_FAILED);
+  probe.set_message(why);
+  probe.set_lists_devices(true);
+  for (const Vendor& vendor : Vendors()) probe.add_speaks_of(vendor.kind);
+  return host;
+}
+
 const v1::Device* FindCpu(const v1::Host& host) {
   for (const v1::Device& device : host.devices()) {
     if (device.type() == v1::DEVICE_TYPE_CPU) return &device;

@@ -80,8 +80,9 @@ inline bool IsFailure(v1::Outcome outcome) {
          outcome != v1::OUTCOME_UNAVAILABLE && outcome != v1::OUTCOME_ERROR;
 }
 Kinds KindsOf(const v1::ProbeReport& probe);
-// The one probe of what stands for a host that was named, and of which there is no snapshot.
+// The one probe of what stands for a host whose snapshot is missing or was not read.
 inline constexpr const char* kMissingHostProbe = "snapshot";
+v1::Host MissingHost(const std::string& name, const std::string& why);
 inline bool IsMissing(const v1::Host& host) {
   return !host.probes().empty() && host.probes(0).probe() == kMissingHostProbe;
 }

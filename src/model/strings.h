@@ -23,6 +23,12 @@ std::string Upper(std::string_view text);
 bool Contains(std::string_view text, std::string_view part);
 std::string ReplaceAll(std::string_view text, std::string_view from, std::string_view to);
 
+// In any case, where no letter or digit adjoins it.
+std::string ReplaceWord(std::string_view text, std::string_view word, std::string_view stand_in);
+// The same for a host's name, and for its short form.
+std::string ReplaceHostName(std::string_view text, std::string_view name,
+                            std::string_view stand_in);
+
 // Keeps empty pieces, so the result has at least one.
 std::vector<std::string_view> Split(std::string_view text, char separator);
 // The runs of text between blanks.

@@ -55,15 +55,7 @@ bool HostFilter::IsRuledOut(const v1::Host& host) const {
 std::vector<v1::Host> HostFilter::StandInsForMissing() const {
   std::vector<v1::Host> hosts;
   for (const auto& [name, met] : named_) {
-    if (met) continue;
-    v1::Host& host = hosts.emplace_back();
-    host.set_name(name);
-    v1::ProbeReport& probe = *host.add_probes();
-    probe.set_probe(kMissingHostProbe);
-    probe.set_outcome(v1::OUTCOME_FAILED);
-    probe.set_message("the input has none of " + name);
-    probe.set_lists_devices(true);
-    for (const Vendor& vendor : Vendors()) probe.add_speaks_of(vendor.kind);
+    if (!met) hosts.push_back(MissingHost(name, "the input has none of " + name));
   }
   return hosts;
 }

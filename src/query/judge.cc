@@ -32,12 +32,12 @@ Judgement Judge(const Selected& selected, const Demand& demand) {
             : fmt::format("no {}device is selected", selected.only_usable ? "usable " : "");
     return {Truth::kFalse, shortfall + NearestMiss(selected)};
   }
-  if (demand.heed_doubts && !selected.doubts.empty()) {
+  if (!selected.doubts.empty()) {
     return {Truth::kUnknown,
             selected.doubts.front().device->name() + ": " + selected.doubts.front().text};
   }
   const v1::ProbeReport* probe = selected.failed_probe;
-  if (probe == nullptr && demand.heed_doubts) probe = selected.blind_spot;
+  if (probe == nullptr) probe = selected.blind_spot;
   if (probe != nullptr) return {Truth::kUnknown, probe->probe() + " probe: " + probe->message()};
   return {};
 }

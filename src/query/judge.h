@@ -21,7 +21,6 @@ struct Demand {
   bool at_least_one = true;
   // Off where a union is printed: there a named device that is missing adds nothing.
   bool each_named = true;
-  bool heed_doubts = true;
 };
 
 // A command joins this to its own result with And.

@@ -15,6 +15,7 @@
 #include "model/vendors.h"
 #include "model/version.h"
 #include "query/cpu_flags.h"
+#include "query/product_name.h"
 #include "query/selector.h"
 #include "query/tf_name.h"
 
@@ -29,6 +30,20 @@ std::string Translated(std::string_view table, const std::string& word) {
     if (ConsumePrefix(entry, word + "=")) return std::string(entry);
   }
   return word;
+}
+
+// Web pages and word processors put these where a keyboard has a space, a hyphen or nothing.
+std::string AsTyped(std::string text) {
+  for (const char* space :
+       {"\u00A0", "\u2002", "\u2003", "\u2007", "\u2009", "\u200A", "\u202F", "\u3000"})
+    text = ReplaceAll(text, space, " ");
+  for (const char* dash :
+       {"\u2010", "\u2011", "\u2012", "\u2013", "\u2014", "\u2015", "\u2212", "\uFF0D"})
+    text = ReplaceAll(text, dash, "-");
+  for (const char* nothing :
+       {"\u00AD", "\u200B", "\u200C", "\u200D", "\u200E", "\u200F", "\u2060", "\uFEFF"})
+    text = ReplaceAll(text, nothing, "");
+  return text;
 }
 
 bool IsHex(std::string_view text) { return !text.empty() && std::ranges::all_of(text, IsHexDigit); }
@@ -166,25 +181,6 @@ std::string SpellDeviceName(const std::string& literal) {
   return lower;
 }
 
-// Its number names a product, as H100 does, unless a suffix makes it another. Several words may
-// leave out the start: "RTX 4090".
-bool IsProduct(const std::string& name, std::string_view wanted) {
-  if (name == wanted) return true;
-  if (std::ranges::none_of(wanted, IsDigit) || (wanted.ends_with("gb") && !Contains(wanted, " ")))
-    return false;
-  for (const char* suffix : {"ti", "super", "xt", "xtx", "gre", "ada", "laptop"}) {
-    if (Contains(name + " ", fmt::format("{} {} ", wanted, suffix))) return false;
-  }
-  const auto joins = [&](size_t at) {
-    return at < name.size() && (IsLetter(name[at]) || IsDigit(name[at]));
-  };
-  for (size_t at = name.find(wanted); at != std::string::npos; at = name.find(wanted, at + 1)) {
-    const size_t end = at + wanted.size();
-    if (!joins(at - 1) && (Contains(wanted, " ") ? end == name.size() : !joins(end))) return true;
-  }
-  return false;
-}
-
 bool IsTfName(std::string_view found, std::string_view wanted) {
   const auto name = TfName::Parse(found);
   const TfName part = TfName::ParseFilter(wanted);
@@ -194,7 +190,7 @@ bool IsTfName(std::string_view found, std::string_view wanted) {
 }  // namespace
 
 std::string SpellAsRecorded(const Field& field, const std::string& literal) {
-  std::string text = CleanName(literal);
+  std::string text = CleanName(AsTyped(literal));
   if (text.empty())
     throw Error(fmt::format("{} is never empty", field.name), "is a shell variable unset?");
   if (!field.values.empty()) return SpellChoice(field, text);
@@ -240,7 +236,7 @@ bool IsMeant(const Field& field, std::string_view found, std::string_view wanted
              (lower.size() > 4 && lower.compare(4, wanted.size(), wanted) == 0);
     case Info::MAKER:
     case Info::PRODUCT:
-      return IsProduct(lower, wanted);
+      return NamesProduct(wanted, lower);
     case Info::PCI_ID:
       return lower == wanted || (ParseHex(lower) && ParseHex(lower) == ParseHex(wanted));
     case Info::TF_NAME:
@@ -257,7 +253,8 @@ bool IsMeant(const Field& field, std::string_view found, std::string_view wanted
   }
 }
 
-std::string SpellAsPart(const std::string& literal) {
+std::string SpellAsPart(const std::string& pasted) {
+  const std::string literal = AsTyped(pasted);
   if (literal.empty())
     throw Error("every text contains the empty one", "is a shell variable unset?");
   if (Contains(literal, "|")) {

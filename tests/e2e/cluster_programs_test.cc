@@ -37,8 +37,11 @@ class ClusterPrograms : public Machine {
 TEST_F(ClusterPrograms, SlurmTakesTheGpusAndDrainsAndResumesTheNode) {
   if (!Has("slurmd /usr/sbin/slurmd") || !Has("srun")) GTEST_SKIP() << "Slurm is not installed";
   if (!CanRunApart()) GTEST_SKIP() << "no network namespace can be made";
+  // As on an HGX board, the files are not in the order of the bus, by which CUDA counts.
+  Driver("0.minor = 2\n1.minor = 3\n2.minor = 0\n3.minor = 1");
   const Ran ran = RunApart("$SOURCE/tests/e2e/slurm.sh");
-  EXPECT_EQ(ran.out, R"(job: 0,1
+  EXPECT_EQ(ran.out, R"(files: 2 3 0 1 4 5 6 7
+job: 2 GPUs
 fault: drained|lsxpu: row_remap cuda:2
 other: drained|lsxpu: gpu.pcie_width >= 16: found 8 on cuda:4; 16 on cuda:0-3,5-7
 repair: idle|none
@@ -68,7 +71,7 @@ TEST_F(ClusterPrograms, PromtoolAcceptsTheMetricsAndTheRulesFire) {
   EXPECT_THAT(Run("lsxpu snapshot | jq -c '.hosts[0].name = (\"a\", \"b\")' | command lsxpu export "
                   "prometheus --from - | promtool check metrics"),
               Exits(0));
-  EXPECT_THAT(Run("promtool check rules $SOURCE/contrib/prometheus/*.yml"), Exits(0, "5 rules"));
+  EXPECT_THAT(Run("promtool check rules $SOURCE/contrib/prometheus/*.yml"), Exits(0, "6 rules"));
 
   // Our own series, with cuda:5 leaving after an hour.
   Out(R"sh(grep -E '^lsxpu_(finding|probe_success|device_info)' textfile/lsxpu.prom | jq -Rn --arg rules $SOURCE/contrib/prometheus/lsxpu.rules.yml '
@@ -77,6 +80,36 @@ TEST_F(ClusterPrograms, PromtoolAcceptsTheMetricsAndTheRulesFire) {
        promql_expr_test: [{eval_time: "75m", expr: "count by (alertname) (ALERTS{alertstate=\"firing\", severity=\"critical\"})",
          exp_samples: [{labels: "{alertname=\"LsxpuFailure\"}", value: 2}, {labels: "{alertname=\"LsxpuDeviceGone\"}", value: 1}]}]}]}' >rules.json)sh");
   EXPECT_THAT(Run("promtool test rules rules.json"), Exits(0));
+}
+
+TEST_F(ClusterPrograms, FewerMigSlicesAreNoDeviceGone) {
+  if (!Has("promtool")) GTEST_SKIP() << "promtool (Prometheus) is not installed";
+  AddMigSlices();
+  WriteMetrics();
+  Out(R"sh(grep -E '^lsxpu_(probe_success|device_info)' textfile/lsxpu.prom | jq -Rn --arg rules $SOURCE/contrib/prometheus/lsxpu.rules.yml '
+      {rule_files: [$rules], tests: [{interval: "1m",
+       input_series: [inputs | capture("(?<series>.*) (?<values>.)$") | .values += (if .series | test("MIG-bbbb") then "+0x60" else "+0x80" end)],
+       promql_expr_test: [{eval_time: "75m", expr: "ALERTS", exp_samples: []}]}]}' >rules.json; grep -q 0x60 rules.json)sh");
+  EXPECT_THAT(Run("promtool test rules rules.json"), Exits(0));
+}
+
+TEST_F(ClusterPrograms, ThePrologJudgesTheJobsAmdGpusUnderSlurmsDefaultMasks) {
+  Driver("gpus = 0");
+  Out("rm -r root/sys/bus/pci root/sys/devices/pci*");
+  for (unsigned bus = 1; bus <= 4; ++bus)
+    Put(AddAmd({.bus = bus}) + "ras/umc_err_count", bus == 2 ? "ue: 3\nce: 0" : "ue: 0\nce: 0");
+  Write("bin/scontrol", "#!/bin/sh");
+  Write("bin/lsxpu", "#!/bin/sh\nexec $BUILD/lsxpu --sysroot root \"$@\"");
+  const auto prolog = [&](const std::string& gpus) {
+    return Run(
+        "chmod +x bin/*; for v in SLURM_JOB_GPUS {CUDA,ROCR}_VISIBLE_DEVICES GPU_DEVICE_ORDINAL; "
+        "do export $v=" +
+        gpus +
+        "; done; PATH=$PWD/bin SLURMD_NODENAME=n1 LSXPU_CONFIG_DIR=. LSXPU_STATE_DIR=. "
+        "SLURM_SCRIPT_CONTEXT=prolog_slurmd $SOURCE/contrib/slurm/lsxpu-health-check");
+  };
+  EXPECT_THAT(prolog("2,3"), Exits(0));
+  EXPECT_THAT(prolog("1,3"), Exits(1));
 }
 
 TEST_F(ClusterPrograms, NodeExporterServesTheMetrics) {

@@ -34,12 +34,11 @@ TEST_F(Consumers, GitLabGetsNoNameTwice) {
   EXPECT_THAT(Run("lsxpu doctor --fail-on warning --format junit"), Exits(1, "failures=\"1\""));
 }
 
-TEST_F(Consumers, SlurmGetsWholeSocketsAndAWarningOfWhatIsLeftOut) {
+TEST_F(Consumers, SlurmGetsWholeSockets) {
   AddNode(0, "0,4", 16);
   AddNode(2, "1,5", 16);
   Put("sys/bus/pci/devices/0000:18:00.0/local_cpulist", "0,4");
-  EXPECT_THAT(Out("lsxpu export gres cuda:0"), HasSubstr("Cores=0-1 "));
-  EXPECT_THAT(Run("CUDA_VISIBLE_DEVICES=2,3 lsxpu export gres"), Exits(0, "is left out"));
+  EXPECT_THAT(Out("lsxpu export gres"), HasSubstr("nvidia[0-3] Cores=0-1 "));
 }
 
 TEST_F(Consumers, AutotuningFilesAreRecognisedAsTheyAreParsed) {

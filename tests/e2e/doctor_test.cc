@@ -14,12 +14,12 @@ TEST_F(Doctor, ASoundMachineHasNothingToReport) {
   EXPECT_THAT(Run("lsxpu doctor"), Exits(0, "skipped page_retirement"));
 }
 
-TEST_F(Doctor, AnOldErrorIsHistoryAndAFailedRemapIsAFailure) {
+TEST_F(Doctor, AnOldErrorIsHistoryAndAFailedOrPendingRemapIsAFailure) {
   Driver("0.ecc_uncorrected_lifetime = 2\n0.remapped_rows = 1");
   EXPECT_THAT(Run("lsxpu doctor"), Exits(0));
   Driver("1.remap_failed = 1\n2.remap_pending = 1");
-  EXPECT_EQ(Findings(), "ecc=info row_remap=failure row_remap=warning");
-  EXPECT_THAT(Run("lsxpu doctor"), Exits(1));
+  EXPECT_EQ(Findings(), "ecc=info row_remap=failure");
+  EXPECT_THAT(Run("lsxpu doctor --format oneline"), Exits(1, "row_remap cuda:1-2"));
 }
 
 TEST_F(Doctor, AnUncorrectedErrorSinceBootFails) {
@@ -44,7 +44,7 @@ TEST_F(Doctor, HeatWarnsAndThePowerCapDoesNot) {
 }
 
 TEST_F(Doctor, LinksThatAreDownAreHealthyUnlessExpected) {
-  Driver("nvlink_to = down");
+  Driver("nvlink_to = down\nfabric_state =");
   EXPECT_EQ(Findings(), "");
   EXPECT_THAT(Run("lsxpu check 'gpu.nvlinks >= 1'"), Exits(1));
 }

@@ -99,12 +99,14 @@ set_tests_properties(t PROPERTIES RESOURCE_GROUPS "2,gpus:1")
 }
 
 TEST_F(Exec, GresHasRealMinorsAndSlurmsCoreNumbers) {
-  EXPECT_EQ(Out("lsxpu export gres cuda:0 cuda:3"),
-            "# slurm.conf: NodeName=node1 Gres=gpu:nvidia_a100-sxm4-80gb:2\n"
-            "NodeName=node1 Name=gpu Type=nvidia_a100-sxm4-80gb File=/dev/nvidia3 Cores=0-1 "
+  EXPECT_EQ(Out("lsxpu export gres"),
+            "# slurm.conf: NodeName=node1 Gres=gpu:nvidia_a100-sxm4-80gb:4\n"
+            "NodeName=node1 Name=gpu Type=nvidia_a100-sxm4-80gb File=/dev/nvidia[3-4] Cores=0-1 "
             "Flags=nvidia_gpu_env\n"
-            "NodeName=node1 Name=gpu Type=nvidia_a100-sxm4-80gb File=/dev/nvidia6 Cores=2-3 "
+            "NodeName=node1 Name=gpu Type=nvidia_a100-sxm4-80gb File=/dev/nvidia[5-6] Cores=2-3 "
             "Flags=nvidia_gpu_env");
+  Driver("0.minor = 4\n1.minor = 3");
+  EXPECT_THAT(Out("lsxpu export gres"), HasSubstr("File=/dev/nvidia4 Cores=0-1 Links=-1,0,0,0 "));
 }
 
 TEST_F(Exec, KeepsTheOrderOfAnInheritedMask) {

@@ -48,15 +48,14 @@ TEST_F(FailedReading, OfTheNvidiaDriverOnlyEverGivesDoubt) {
              "gpu.ecc_uncorrected == 0 or min(gpu.nvlinks) == 18 or not gpu.temperature > 85",
              "cuda:1.healthy or cuda:2.healthy"});
   // Starting the driver and finding a card are no readings: their errors are a card's state.
-  const std::string listed = Out(
-      R"(grep -ohE '^int (nvml|cu)\w+' $SOURCE/tests/fake_driver/*.cc | cut -c5- | grep -vE 'Init|HandleByIndex_v2|GetCount')");
-  const auto names = Words(listed);
-  const std::vector<std::string> functions(names.begin(), names.end());
+  const std::string listed =
+      Out(R"(cp driver.conf sound.conf; echo "call_log = $PWD/calls" >>driver.conf
+      lsxpu snapshot >/dev/null; sort -u calls | grep -vE 'Init|HandleByIndex_v2|GetCount')");
+  ASSERT_GT(Words(listed).size(), 40U);
   Random random(21);
-  Out("cp driver.conf sound.conf");
-  for (int round = 0; round < 60; ++round) {
+  for (const std::string_view function : Words(listed)) {
     const std::string line =
-        random.OneOf({"0.", "1.", "2.", ""}) + random.OneOf(functions) + " = 999";
+        random.OneOf({"0.", "1.", "2.", ""}) + std::string(function) + " = 999";
     Out("cp sound.conf driver.conf");
     Driver(line);
     ExpectOnlyDoubt(before, line);

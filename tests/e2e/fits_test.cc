@@ -135,12 +135,19 @@ TEST_F(FitsCommand, AFolderIsAsGoodAsItsWorstFile) {
   Write("env/hip.so", HipLibrary(Bundle({"gfx1030"})));
   Write("env/loose.cubin", CubinFile(50));
   Write("env/notes", "sm_80");
-  Out("cd env; ln -s .. a/loop; ln -s nowhere gone.so; ln -s self self; ln -s a/b/x.so.1 x.so; "
+  Out("cd env; ln -s .. a/loop; ln -s nowhere gone; ln -s self self; ln -s a/b/x.so.1 x.so; "
       "mkfifo pipe.so; ln -s /dev/zero zero; ln -s /sys sys");
   ExpectOfPath("env", "sm_80:0 sm_120:0 sm_75:1 gfx1030:0");
   EXPECT_EQ(On("sm_80", "env --json | jq -r .results[].path").out, "env/a/b/x.so.1");
-  EXPECT_THAT(On("gfx1030", "env").err,
-              AllOf(HasSubstr("passed over env/a/b/x.so.1"), HasSubstr("passed over env/gone.so")));
+  EXPECT_THAT(On("gfx1030", "env").out,
+              AllOf(HasSubstr("left out env/a/b/x.so.1"), HasSubstr("left out env/pipe.so")));
+  EXPECT_THAT(On("sm_80", "env --json").out,
+              HasSubstr("env/hip.so: it has only the other vendor's code"));
+  Write("x.whl", "PK");
+  EXPECT_THAT(On("sm_80", "env x.whl"), Refuses("x.whl is packed"));
+  Out("ln -s nowhere env/gone.so");
+  EXPECT_THAT(On("sm_80", "env"), Exits(3, "the link leads nowhere"));
+  Out("rm env/gone.so");
   ExpectOfPath("env/a/b", "gfx1030:1");
   Write("env/plugin.so", CudaLibrary(Cubin(90, kOneChip)));
   ExpectOfPath("env", "sm_90:0 sm_80:3 sm_75:1");

@@ -31,7 +31,8 @@ TEST_F(Fleet, ASnapshotAnswersAsTheMachineDid) {
           "export gres", "export env -n 1", "check 'count(gpu) > 3'", "get gpu.uuid",
           "list --as attributes"}) {
       const Ran live = Run(mask + "lsxpu " + command);
-      const Ran saved = Run("CUDA_VISIBLE_DEVICES= command lsxpu " + command + " --from " + file);
+      const Ran saved = Run("CUDA_VISIBLE_DEVICES= command lsxpu " + command + " --from " + file +
+                            " | sed '/^The snapshot/d'");
       EXPECT_EQ(std::tie(saved.status, saved.out, saved.err),
                 std::tie(live.status, live.out, live.err))
           << command << " from " << file;

@@ -59,9 +59,10 @@ TEST_F(Health, Links) {
   ExpectFindings(
       {{"3.nvlinks = 17", "nvlink=failure"},
        {"3.nvlink_to = down", "nvlink=failure"},
-       {"nvlink_to = down", ""},
+       {"nvlink_to = down\nfabric_state =", ""},
        {"3.nvlink_to = down\n3.field_165 = 2", ""},
-       {"nvlink_to = down\n0.nvlink_to = 1\n1.nvlink_to = 0", "nvlink=info"},
+       {"nvlink_to = down\n0.nvlink_to = 1\n1.nvlink_to = 0\nname = NVIDIA H100 PCIe",
+        "nvlink=info"},
        {"3.field_163_17 = 1", "nvlink_errors=warning"},
        {"field_161 =\nfield_162 =\nfield_163 =\n3.link_counter_2 = 1", "nvlink_errors=warning"},
        {"3.field_214_7 = 1", "nvlink_errors=failure"},

@@ -75,6 +75,8 @@ class WithLevelZero : public Intel {
     setenv("ZE_ENABLE_ALT_DRIVERS", LSXPU_BUILD_DIR "/tests/fake_driver/libze_driver.so.1", 1);
   }
 
+  void TearDown() override { unsetenv("DRIVER"); }
+
   // The figures are those of an Arc B580 and a Lunar Lake.
   void AddArcs() {
     AddArc();
@@ -117,9 +119,11 @@ TEST_F(WithLevelZero, MasksHideButDoNotReorder) {
                 "ONEAPI_DEVICE_SELECTOR"),
             "1\nlevel_zero:0");
   EXPECT_THAT(Run("ONEAPI_DEVICE_SELECTOR='!level_zero:1' lsxpu check xpu:0"), Exits(3));
-  for (const std::string variable :
-       {"ONEAPI_DEVICE_SELECTOR='!level_zero:1'", "ZE_AFFINITY_MASK=0.1"})
-    EXPECT_THAT(Run(variable + " lsxpu exec -- true"), Refuses("no mask can name", 125));
+  EXPECT_THAT(Run("ONEAPI_DEVICE_SELECTOR='!level_zero:1' lsxpu exec -- true"),
+              Refuses("does not understand", 125));
+  EXPECT_THAT(Run("ZE_AFFINITY_MASK=0.1 lsxpu exec -- true"), Refuses("no mask can name", 125));
+  EXPECT_THAT(Run("ONEAPI_DEVICE_SELECTOR=0,1 lsxpu check 'count(xpu) >= 1'"),
+              Exits(1, "SYCL stops every program"));
 }
 
 TEST_F(WithLevelZero, TilesThatAreDevicesArePartitionsOfTheirCard) {
@@ -160,7 +164,7 @@ TEST_F(WithLevelZero, ANewerLoadersSysmanHasItsOwnHandles) {
 TEST_F(WithLevelZero, AnIntegratedGpuChangesNoAnswerAboutAnNvidiaCard) {
   AddNvidia("b200");
   Out("ln -s $BUILD/tests/fake_driver/lib{cuda,nvidia-ml}.so.1 lib");
-  AddFlags("--driver-dir lib");
+  setenv("DRIVER", "lib", 1);
   Driver("ze_gpus = 1\nze_slot = 2\nze_id = 0x64a0\nze_integrated = 1");
   EXPECT_EQ(Get("xpu.name"), "xpu:0");
   EXPECT_EQ(MaskOf("lsxpu exec"), "65535");
@@ -171,6 +175,15 @@ TEST_F(WithLevelZero, AnIntegratedGpuChangesNoAnswerAboutAnNvidiaCard) {
   Driver("zeInit = crash");
   EXPECT_EQ(Statuses(commands), "0 0 0 0 0");
   EXPECT_THAT(Out("lsxpu export env"), Not(HasSubstr("ZE_")));
+}
+
+TEST_F(WithLevelZero, UnderWslItListsTheGpusThatPciDoesNotShow) {
+  Out("rm -r root/sys/bus/pci root/sys/devices/pci*");
+  AddFlags("--driver-dir lib");
+  Driver("ze_gpus = 1\nze_bus = 3\nze_id = 0xe20b");
+  EXPECT_EQ(Get("count(xpu)"), "0");
+  Put("dev/dxg", "");
+  EXPECT_EQ(Get("xpu.name"), "xpu:0");
 }
 
 }  // namespace

@@ -117,8 +117,7 @@ TEST_F(Output, MistakesGetOneLineAndAHint) {
            {"list --format junit", "does not fit here"},
            {"list --as property", "did you mean properties?"},
            {"list --timeout soon", "no duration"},
-           {"list --sysroot root/proc/sys/kernel", "has neither proc/ nor sys/"},
-           {"list --driver-dir nowhere", "is not a folder"},
+
            {"list --where", "--where"},
            {"get", "an argument is missing"},
            {"export cuda-arch", "did you mean cuda-archs?"},
@@ -127,6 +126,9 @@ TEST_F(Output, MistakesGetOneLineAndAHint) {
            {"filter --where 'memory >= 40'", "hint: write 40GiB or 40GB"}}) {
     EXPECT_THAT(Run("lsxpu " + arguments), Refuses(says)) << arguments;
   }
+  EXPECT_THAT(Run("command lsxpu --sysroot root/proc/sys/kernel"),
+              Refuses("has neither proc/ nor sys/"));
+  EXPECT_THAT(Run("command lsxpu --driver-dir nowhere"), Refuses("is not a folder"));
 }
 
 }  // namespace

@@ -248,7 +248,7 @@ TEST_F(Sharing, DoctorLeadsWithTheWorstAndSumsUp) {
               testing::MatchesRegex("FAIL  cuda:2: .*WARN  cuda:6: .*ok    cuda:0-1,3-5,7: "
                                     "usable.*\n\n1 fail, 1 warn, 6 ok"));
   EXPECT_THAT(Run("CUDA_VISIBLE_DEVICES=0,1 lsxpu doctor").out,
-              HasSubstr("6 GPUs outside this job"));
+              HasSubstr("6 devices outside this job"));
   EXPECT_THAT(Run("lsxpu doctor --format markdown").out,
               AllOf(HasSubstr("|---|\n| **failure**"), Not(HasSubstr("| ok |"))));
   EXPECT_THAT(Run("lsxpu check gpu 'gpu.temperature < 85'").out,

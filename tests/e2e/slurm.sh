@@ -77,7 +77,9 @@ step() {
 job() { timeout 60 srun --gpus "$1" printenv CUDA_VISIBLE_DEVICES 2>/dev/null || echo refused; }
 
 await is_idle
-echo "job: $(job 2)"
+# In the order of Slurm's own list, whose places it puts into the mask.
+echo "files: $(slurmd -G -N node1 2>&1 | sed -n 's/.* File=[^ ]*nvidia\([0-9]\).*/\1/p' | xargs)"
+echo "job: $(job 2 | tr -cd '0-7' | wc -c) GPUs"
 await is_idle
 step fault '2.remap_failed = 1'
 step other '4.pcie_width = 8'

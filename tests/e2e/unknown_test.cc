@@ -138,7 +138,7 @@ TEST_F(Unknown, ALimitIsNoneOnlyIfEveryLevelWasRead) {
 TEST_F(Unknown, EveryCommandJudgesASelectionAlike) {
   AddNvidia("h100x8");
   Driver("3.temperature =");
-  for (const std::string command : {"doctor", "topo", "export env", "export gres",
+  for (const std::string command : {"doctor", "topo", "export env",
                                     "autotune verify $SOURCE/tests/data/examples/cache.txtpb"}) {
     EXPECT_EQ(Statuses({command + " cuda:0", command + " cuda:0 cuda:9",
                         command + " gpu --where 'temperature < 90'",

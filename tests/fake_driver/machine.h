@@ -4,7 +4,7 @@
 // and "2.0.key" for that GPU's first MIG slice. A reading whose key is absent or empty is "not
 // supported". A key that is a function's name makes the function misbehave: its value is an error
 // code, "hang", "crash", "print", or "sleep MILLISECONDS". Every call takes call_ms, and is named
-// in the file call_log.
+// in the file call_log. The file parent_file gets the pid of the caller's parent.
 #pragma once
 
 #include <unistd.h>
@@ -69,6 +69,7 @@ inline bool IsSlice(const Scope& scope) { return scope.find('.') + 1 < scope.siz
 inline int Fault(const Scope& scope, const char* function) {
   if (const auto log = Text("", "call_log"))
     std::ofstream(*log, std::ios::app) << std::string(function) + "\n";
+  if (const auto file = Text("", "parent_file")) std::ofstream(*file) << getppid() << '\n';
   std::this_thread::sleep_for(std::chrono::milliseconds(Number("", "call_ms").value_or(0)));
   const std::string action = Text(scope, function).value_or("0");
   if (action == "crash") std::raise(SIGABRT);

@@ -327,7 +327,11 @@ int nvmlSystemGetProcessName(unsigned pid, char* out, unsigned size) {
   return GiveText(nullptr, __func__, "name_of_" + std::to_string(pid), out, size);
 }
 int nvmlDeviceGetComputeRunningProcesses_v3(Device gpu, unsigned* count, nvml::Process* out) {
-  return GiveProcesses(gpu, __func__, "processes", count, out);
+  const int result = GiveProcesses(gpu, __func__, "processes", count, out);
+  // Early R535 gave each entry 8 bytes more.
+  for (unsigned i = *count; result == 0 && fake::Text("", "wide_process_entries") && i-- > 0;)
+    std::memmove(reinterpret_cast<char*>(out) + (size_t{32} * i), out + i, sizeof *out);
+  return result;
 }
 int nvmlDeviceGetComputeRunningProcesses_v2(Device gpu, unsigned* count, nvml::Process* out) {
   return GiveProcesses(gpu, __func__, "processes", count, out);

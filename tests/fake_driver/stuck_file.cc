@@ -1,8 +1,9 @@
 // For LD_PRELOAD: opening a file whose path holds $STUCK_FILE never returns, as with a wedged
-// firmware.
+// firmware. One whose path holds $INVALID_FILE gives EINVAL.
 #include <dlfcn.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <cstdlib>
 #include <filesystem>
 #include <string>
@@ -15,5 +16,10 @@ extern "C" int openat(int folder, const char* name, int flags, unsigned mode) {
       std::filesystem::read_symlink("/proc/self/fd/" + std::to_string(folder), ignored) / name;
   const char* stuck = std::getenv("STUCK_FILE");
   while (stuck != nullptr && path.find(stuck) != std::string::npos) pause();
+  if (const char* invalid = std::getenv("INVALID_FILE");
+      invalid != nullptr && path.find(invalid) != std::string::npos) {
+    errno = EINVAL;
+    return -1;
+  }
   return kReal(folder, name, flags, mode);
 }

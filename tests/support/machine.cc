@@ -143,6 +143,49 @@ std::string Machine::AddAmd(const AmdSpec& spec) {
   return AddPci(fmt::format("0000:{:02x}:00.0", spec.bus), 0x0380, 0x1002, 0x740f, "amdgpu");
 }
 
+std::string Machine::AddAdapter(const std::string& place, const std::string& name,
+                                const std::string& layer) {
+  const std::string function = AddPci(place, 0x0207, 0x15b3, 0x1021, "mlx5_core");
+  const std::string card = function + "infiniband/" + name;
+  Put(card + "/board_id", "MT_0000000838");
+  Put(card + "/ports/1/state", "4: ACTIVE");
+  Put(card + "/ports/1/phys_state", "5: LinkUp");
+  Put(card + "/ports/1/rate", "400 Gb/sec (4X NDR)");
+  Put(card + "/ports/1/link_layer", layer);
+  Link("root/" + card + "/device", "../..");
+  Link("root/sys/class/infiniband/" + name, "../../" + card.substr(4));
+  Put(fmt::format("sys/class/infiniband_verbs/uverbs{}/ibdev", adapters_++), name);
+  return card + "/ports/1/";
+}
+
+void Machine::SetLink(const std::string& function, const std::string& speed, unsigned width,
+                      const std::string& max_speed, unsigned max_width) const {
+  Put(function + "current_link_speed", speed + " GT/s PCIe");
+  Put(function + "current_link_width", std::to_string(width));
+  Put(function + "max_link_speed", (max_speed.empty() ? speed : max_speed) + " GT/s PCIe");
+  Put(function + "max_link_width", std::to_string(max_width == 0 ? width : max_width));
+}
+
+void Machine::Log(const std::vector<std::string>& lines) const {
+  std::string text;
+  for (const std::string& line : lines) text += "3,900,89000000000,-;" + line + "\n";
+  Write("root/dev/kmsg", text);
+  Put("proc/uptime", "90000.00 80000.00");
+}
+
+Ran Machine::RunAsLive(const std::string& arguments) const {
+  Write("root/dev/null", "");
+  Write("live.sh", R"(mount -n --bind /dev/null root/dev/null
+mount -n --bind root/sys /sys
+mount -n --rbind root/dev /dev
+exec lsxpu --driver-dir "$DRIVER" "$@")");
+  // The folder of the test may itself lie under /dev.
+  return Run(
+      "LSXPU_LOCK_DIR=locks FAKE_DRIVER_FILE=driver.conf DRIVER=${DRIVER:-.} unshare -rm sh -e "
+      "live.sh " +
+      arguments);
+}
+
 std::string Machine::States(const std::string& variables) const {
   return Jq(variables + "list gpu", R"jq([.devices[] | "\(.name)=\(.state)"] | join(" "))jq");
 }

@@ -57,6 +57,19 @@ class Machine : public Sandbox {
     return "sys/class/kfd/kfd/topology/nodes/" + std::to_string(number);
   }
 
+  // A working RDMA card with one port. Returns the port's folder.
+  std::string AddAdapter(const std::string& place, const std::string& name,
+                         const std::string& layer = "InfiniBand");
+  void SetLink(const std::string& function, const std::string& speed, unsigned width,
+               const std::string& max_speed = "", unsigned max_width = 0) const;
+  // The kernel log, with these lines written 1,000 seconds ago.
+  void Log(const std::vector<std::string>& lines) const;
+
+  // Whether the test may have mounts of its own.
+  bool CanMount() const { return Run("unshare -rm true").status == 0; }
+  // Runs `lsxpu ARGUMENTS` with no --sysroot, where root/sys is /sys and root/dev is /dev.
+  Ran RunAsLive(const std::string& arguments) const;
+
   // "cuda:0=usable 0000:2a:00.0=hidden", for the GPUs. `variables` end in a blank.
   std::string States(const std::string& variables = "") const;
   // "id=severity" for what doctor finds that is not routine, without repeats.
@@ -75,6 +88,7 @@ class Machine : public Sandbox {
 
  private:
   unsigned kfd_nodes_ = 0;
+  unsigned adapters_ = 0;
 };
 
 }  // namespace lsxpu

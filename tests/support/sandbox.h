@@ -39,6 +39,13 @@ class Sandbox : public testing::Test {
   std::string Out(const std::string& script) const;
   // `lsxpu ARGUMENTS --json`, whatever its status, through `jq -cr FILTER`.
   std::string Jq(const std::string& arguments, const std::string& filter) const;
+  // Goes before a command. `fault` is a variable of tests/fake_driver/stuck_file.cc, with its
+  // value.
+  static std::string WithFaultyFile(const std::string& fault) {
+    return fault +
+           " LD_PRELOAD=$BUILD/tests/libstuck_file.so "
+           "ASAN_OPTIONS=$ASAN_OPTIONS:verify_asan_link_order=0 ";
+  }
   bool Has(const std::string& program) const { return Run("command -v " + program).status == 0; }
 
   // Paths are relative to the folder.

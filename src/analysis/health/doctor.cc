@@ -20,8 +20,9 @@ std::optional<v1::Finding> JudgeProbe(const v1::ProbeReport& probe, const v1::Ho
     return std::nullopt;
   const std::string message = probe.probe() + " probe: " + probe.message();
   if (IsMissing(host))
-    return MakeFinding("probe_failed", v1::SEVERITY_UNKNOWN, message,
-                       "Collect its snapshot, or correct --host.");
+    return MakeFinding(
+        "probe_failed", v1::SEVERITY_UNKNOWN, message,
+        "Put a readable snapshot of it into the input, or leave it out with --host.");
   if (IsFailure(probe.outcome())) {
     return MakeFinding("probe_failed", v1::SEVERITY_UNKNOWN, message,
                        std::string(PrescriptionFor(v1::CAUSE_PROBE_FAILED, v1::KIND_OTHER).remedy));

@@ -36,9 +36,9 @@ bool IsKernelFolder(const std::string& path) {
 
 class FolderWalk {
  public:
-  explicit FolderWalk(const WalkListener& listener) : listener_(listener) {}
+  explicit FolderWalk(const std::function<void()>& on_each_file) : on_each_file_(on_each_file) {}
 
-  std::vector<CodeFile> Run(const std::string& top) {
+  CodeSet Run(const std::string& top) {
     for (waiting_ = {top}; !waiting_.empty();) {
       const std::string path = std::move(waiting_.front());
       waiting_.pop_front();
@@ -49,7 +49,8 @@ class FolderWalk {
       }
     }
     std::ranges::sort(files_, {}, &CodeFile::path);
-    return std::move(files_);
+    std::ranges::sort(left_out_);
+    return {std::move(files_), std::move(left_out_)};
   }
 
  private:
@@ -57,14 +58,15 @@ class FolderWalk {
     struct stat status = {};
     if (stat(path.c_str(), &status) != 0) {
       if (errno != ENOENT && errno != ELOOP && errno != ENOTDIR) throw Error(ErrnoText());
-      if (Contains(Split(path, '/').back(), ".so"))
-        listener_.warn("passed over " + path + ": the link leads nowhere");
+      if (Contains(Split(path, '/').back(), ".so")) throw Error("the link leads nowhere");
       return;
     }
     if (!seen_.emplace(status.st_dev, status.st_ino).second) return;
     if (S_ISDIR(status.st_mode) && !IsKernelFolder(path)) Enter(path);
-    if (!S_ISREG(status.st_mode)) return;
-    listener_.progress();
+    if (S_ISDIR(status.st_mode)) return;
+    if (!S_ISREG(status.st_mode))
+      return left_out_.push_back({Printable(path), "it is no regular file"});
+    on_each_file_();
     GpuCode code = ReadRegularFile(path, LooseCode::kSkip);
     if (!code.empty()) files_.push_back({Printable(path), std::move(code)});
   }
@@ -81,19 +83,20 @@ class FolderWalk {
     if (error) throw Error(error.message());
   }
 
-  const WalkListener& listener_;
+  const std::function<void()>& on_each_file_;
   std::deque<std::string> waiting_;
   std::set<std::pair<dev_t, ino_t>> seen_;
   std::vector<CodeFile> files_;
+  std::vector<Omission> left_out_;
 };
 
 }  // namespace
 
-CodeSet FindGpuCode(const std::string& path, const WalkListener& listener) {
+CodeSet FindGpuCode(const std::string& path, const std::function<void()>& on_each_file) {
   try {
     struct stat status = {};
     if (stat(path.c_str(), &status) != 0) throw Error(ErrnoText());
-    if (S_ISDIR(status.st_mode)) return {.files = FolderWalk(listener).Run(path)};
+    if (S_ISDIR(status.st_mode)) return FolderWalk(on_each_file).Run(path);
     if (!S_ISREG(status.st_mode)) throw Error("it is neither a regular file nor a folder");
     GpuCode code = ReadRegularFile(path, LooseCode::kRead);
     if (code.empty()) return {};

@@ -1,15 +1,18 @@
 #include "io/text/verdicts.h"
 
 #include <fmt/format.h>
+#include <google/protobuf/util/time_util.h>
 
 #include <algorithm>
 #include <array>
+#include <ctime>
 #include <map>
 #include <tuple>
 
 #include "io/text/fold.h"
 #include "model/host_list.h"
 #include "model/strings.h"
+#include "model/units.h"
 
 namespace lsxpu {
 namespace {
@@ -282,6 +285,26 @@ std::string HostText(const std::vector<v1::Fit>& fits, bool /*fleet*/, const Tex
                            (group.size() > 1 ? "remedy for these: " : "remedy: ") + first.remedy());
   }
   return text;
+}
+
+std::string LeftOutText(const std::vector<Omission>& left_out, const TextStyle& style) {
+  constexpr size_t kWidth = 6;
+  std::string text;
+  for (const Omission& omission : left_out)
+    text += Labelled(v1::SEVERITY_SKIPPED, kWidth, "left out " + omission.ToString(), style);
+  return text;
+}
+
+std::string SnapshotAgeText(const std::optional<std::string>& time, bool fleet) {
+  using google::protobuf::util::TimeUtil;
+  google::protobuf::Timestamp taken;
+  if (!time || !TimeUtil::FromString(*time, &taken))
+    return fleet ? "The snapshots do not say when they were taken."
+                 : "The snapshot does not say when it was taken.";
+  const int64_t age = std::time(nullptr) - taken.seconds();
+  return fmt::format("The {}snapshot was taken at {}{}.", fleet ? "oldest " : "",
+                     TimeUtil::ToString(taken),
+                     age < 0 ? "" : ", " + FormatAge(static_cast<uint64_t>(age)) + " ago");
 }
 
 }  // namespace lsxpu

@@ -3,11 +3,13 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "io/text/style.h"
 #include "lsxpu/v1/reports.pb.h"
+#include "model/passed_over.h"
 #include "model/truth.h"
 
 namespace lsxpu {
@@ -37,6 +39,10 @@ std::string HostText(const std::vector<v1::Coverage>& results, bool fleet, const
 
 // Passes are shown in a fleet too: they say where a program will run.
 std::string HostText(const std::vector<v1::Fit>& fits, bool fleet, const TextStyle& style);
+
+std::string LeftOutText(const std::vector<Omission>& left_out, const TextStyle& style);
+// "The snapshot was taken at 2026-03-01T10:00:00Z, 3 days ago." For a fleet, `time` is the oldest.
+std::string SnapshotAgeText(const std::optional<std::string>& time, bool fleet);
 
 // "cuda:0-7 (sm_90)".
 std::string GpusOf(const v1::Fit& fit);

@@ -55,7 +55,10 @@ std::optional<Mask> Mask::FromEnvironment(const char* variable) {
   return value ? std::optional(Mask{variable, *value}) : std::nullopt;
 }
 
-std::string Mask::ToString() const { return variable + "=" + Printable(value); }
+std::string Mask::ToString()
+    const {  // In quotes where its end could not be told from the words that follow.
+  return variable + "=" + (Contains(Printable(value), " ") ? Quoted(value) : Printable(value));
+}
 
 void NoteMask(const Mask& mask, const std::vector<std::string>& left,
               const std::optional<std::string>& complaint, v1::DeviceType kind, v1::Host& host) {

@@ -80,11 +80,17 @@ std::optional<std::string> CaptureFiles(ProbeOptions options, const std::string&
   // The running machine is read as its copy will be.
   const std::string root = options.sysroot.value_or("/");
   options.sysroot = root;
+  options.timeout /= 2;
   std::set<std::string> paths;
+  std::optional<std::string> why_partial;
   {
     const ReadTrace trace;
-    ProbeHost(options);
+    const v1::Host host = ProbeHost(options);
     paths = trace.Paths();
+    for (const v1::ProbeReport& probe : host.probes()) {
+      if (probe.outcome() == v1::OUTCOME_TIMED_OUT)
+        why_partial = probe.probe() + " probe: " + probe.message();
+    }
   }
   // A read can block, here as in any probe.
   ProbePool pool(options.timeout, [&] { return SysDir::Sysroot(root); });
@@ -98,7 +104,7 @@ std::optional<std::string> CaptureFiles(ProbeOptions options, const std::string&
   });
   v1::Host unused;
   const Findings findings = probe.Wait(Probe::Role::kDescribes, unused);
-  return findings.outcome() == v1::OUTCOME_OK ? std::nullopt : std::optional(findings.message());
+  return findings.outcome() == v1::OUTCOME_OK ? why_partial : findings.message();
 }
 
 }  // namespace lsxpu

@@ -145,7 +145,8 @@ std::string Censor::Contents(const std::string& path, const std::string& text) c
   if (name == "serial_number" || name == "unique_id")
     return Scramble(Trim(text), name == "unique_id" ? 16 : 10) + "\n";
   if (name == "release_agent") return "\n";
-  if (name == "osrelease" && !host_name_.empty()) return ReplaceAll(text, host_name_, "host");
+  if (name == "osrelease") return ReplaceHostName(text, host_name_, "host");
+  if (name == "ibdev") return ScrambleLongHex(text);
   if (name == "information") return EditLines(text, KeepCardFact);
   if (path == "/proc/self/status") return KeepLines(text, "Cpus_allowed_list");
   if (name == "hwloc-nofile-info") return KeepLines(text, "Architecture");
@@ -166,6 +167,10 @@ std::string Censor::Contents(const std::string& path, const std::string& text) c
       if (name == "mountinfo") words[3] = CgroupPath(words[3]);
       std::string& point = words[name == "mountinfo" ? 4 : 1];
       point = Path(point);
+      // Whoever mounts may call the source anything.
+      const auto dash = std::ranges::find(words, "-");
+      if (name == "mounts") words[0] = "cgroup";
+      if (words.end() - dash > 2) dash[2] = "cgroup";
       for (std::string& word : words) word = WithoutAgent(word);
       return Join(words, " ");
     });
