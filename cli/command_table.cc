@@ -105,9 +105,11 @@ std::vector<Command> MakeCommands() {
        .summary = "Why a GPU cannot be used, and whether it is healthy",
        .description = "Names the first broken layer and a remedy. Only a failure is exit 1, unless "
                       "--fail-on says otherwise, and a machine without GPUs is healthy.",
-       .flags = "--where --file --fail-on" + report + sources,
+       .flags = "--where --file --fail-on --since --save" + report + sources,
        .formats = gate_formats,
-       .examples = {{"Examine this machine", "lsxpu doctor"}}},
+       .examples = {{"Examine this machine", "lsxpu doctor"},
+                    {"Also judge what has grown since the last look",
+                     "lsxpu doctor --since last.json --save last.json"}}},
       {.name = "fits",
        .arguments = "PATH...",
        .run = RunFits,

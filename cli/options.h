@@ -39,6 +39,8 @@ struct Options {
   std::optional<std::string> cluster_filters;
   std::vector<std::string> files;
   std::optional<std::string> fail_on;
+  std::optional<std::string> since;
+  std::optional<std::string> save;
   std::vector<std::string> hosts;
   std::optional<std::string> baseline;
   std::vector<std::string> ignore;

@@ -50,11 +50,11 @@ class RecordWriter : public DeviceWriter {
   }
 
   Topics topics() const override {
-    // Only a column that is named has the InfoROM read.
     const bool whole = standard_ && (detailed_ || !IsTable());
+    constexpr Topics kOnlyIfNamed = {v1::TOPIC_PEERS, v1::TOPIC_INFOROM, v1::TOPIC_COUNTERS};
     if (whole)
       return named_topics_ |
-             (kEverything.topics - Topics{v1::TOPIC_PEERS, v1::TOPIC_INFOROM, v1::TOPIC_NODE});
+             (kEverything.topics - kOnlyIfNamed - (detailed_ ? Topics() : Topics{v1::TOPIC_NODE}));
     return TopicsOf(columns_) |
            (standard_ && format_ != Format::kCsv ? field::kHealthy.topics | field::kLocked.topics
                                                  : Topics());

@@ -33,11 +33,12 @@ void RequireOneSource(const Options& options) {
   }
   if (!options.hosts.empty() && options.from.empty())
     throw Error("--host narrows --from, which is not given");
-  const auto readers =
-      std::ranges::count(options.from, "-") + std::ranges::count(options.files, "-") +
-      std::ranges::count(options.arguments, "-") +
-      std::ranges::count(
-          std::array{options.from_attributes, options.job_filters, options.cluster_filters}, "-");
+  const auto readers = std::ranges::count(options.from, "-") +
+                       std::ranges::count(options.files, "-") +
+                       std::ranges::count(options.arguments, "-") +
+                       std::ranges::count(std::array{options.since, options.from_attributes,
+                                                     options.job_filters, options.cluster_filters},
+                                          "-");
   if (readers > 1) throw Error("the standard input can be read only once");
 }
 
@@ -100,6 +101,11 @@ void Source::Announce(const v1::Host& host, Kinds kinds) {
                     "): " + problem.message());
     }
     *problems_.Add() = std::move(problem);
+  }
+  for (const std::string& address : host.missing_cards()) {
+    if (!quiet_ && kinds.Meets(GpuKinds()))
+      console_.Warn(Prefix(host) + "the card at " + Printable(address) +
+                    " has left PCI, and is not counted; see `lsxpu doctor`");
   }
   for (const v1::Notice& notice : host.notices()) {
     if (!quiet_ && notice.suspect() && kinds.Meets(KindsOfType(notice.kind())))

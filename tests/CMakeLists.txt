@@ -52,5 +52,15 @@ target_compile_definitions(lsxpu_tests PRIVATE
 target_link_libraries(lsxpu_tests PRIVATE lsxpu_exercise GTest::gmock_main)
 gtest_discover_tests(lsxpu_tests DISCOVERY_MODE PRE_TEST)
 
+# A sanitized binary is too slow under emulation.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND NOT LSXPU_SANITIZE)
+  foreach(suite topology cgroup_v1 cards)
+    add_test(NAME RealKernel.${suite}
+      COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/kernel/boot.sh ${PROJECT_BINARY_DIR} ${suite})
+    # The longest tests start first.
+    set_tests_properties(RealKernel.${suite} PROPERTIES SKIP_RETURN_CODE 77 COST 100)
+  endforeach()
+endif()
+
 add_subdirectory(abi)
 add_subdirectory(fuzz)

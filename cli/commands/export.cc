@@ -41,7 +41,10 @@ Judgement ExportWholeNode(const Export& target, const Options& options, Console&
     const WholeNode::Result whole = node.Of(host);
     search.Add(whole.found, source.Prefix(host));
     if (whole.found.truth == Truth::kTrue) exporter.Add(host, whole.gpus);
+    for (const v1::Device* card : whole.left_out)
+      source.LeaveOut({source.Prefix(host) + card->name(), "it is " + DescribeState(*card)});
   });
+  for (const Omission& omission : source.left_out()) exporter.LeaveOut(omission);
   return search.result();
 }
 

@@ -218,6 +218,21 @@ class Explainer {
   std::string hint_;
 };
 
+// What a pass does not cover.
+void AddCaveats(const Expression& requirement, const v1::Host& host, v1::CheckResult& result) {
+  const Reading log = Read(host_field::kNumMissingCards, host);
+  if (log.how == Known::kNotRead && !log.reason.empty() &&
+      NamesAny(requirement, {&field::kHealthy, &field::kFailures}))
+    result.add_notes("errors that only the kernel log shows were not judged: " +
+                     Printable(log.reason));
+  const v1::Device* cpu = FindCpu(host);
+  if (cpu != nullptr && cpu->memory_is_upper_bound() &&
+      NamesAny(requirement, {&field::kUsableMemory, &field::kMemoryFree}) &&
+      NeedsOf(requirement).kinds.Meets(kCpuKind))
+    result.add_notes(
+        "the host's memory is an upper bound, since this container hides the cgroups above it");
+}
+
 }  // namespace
 
 Requirement Requirement::Parse(std::string_view text) {
@@ -268,6 +283,7 @@ v1::CheckResult Check(const Requirement& requirement, const v1::Host& host, bool
   Explainer explainer(host, counting, truth != Truth::kTrue);
   explainer.Explain(requirement.expression, false, true);
   explainer.WriteTo(result);
+  if (truth == Truth::kTrue) AddCaveats(requirement.expression, host, result);
   return result;
 }
 

@@ -26,8 +26,13 @@ WholeNode::WholeNode(const std::vector<std::string>& selectors,
 
 WholeNode::Result WholeNode::Of(const v1::Host& host) const {
   Selected selected = selection_.Apply(host);
+  if (!host.missing_cards().empty())
+    return {{Truth::kUnknown,
+             "cannot describe the card at " + host.missing_cards(0) + ", which has left PCI"}};
+  Devices left_out;
+  std::ranges::copy_if(selected.devices, std::back_inserter(left_out), IsNoGpuOfNode);
   std::erase_if(selected.devices, IsNoGpuOfNode);
-  Result result = {Judge(selected, {}), selected.devices};
+  Result result = {Judge(selected, {}), selected.devices, left_out};
   if (result.found.truth != Truth::kTrue) return result;
   Kinds kinds;
   for (const v1::Device* gpu : result.gpus) kinds |= Kinds{KindOf(*gpu)};
@@ -43,9 +48,6 @@ WholeNode::Result WholeNode::Of(const v1::Host& host) const {
                                       DescribeState(gpu) + ": " + DescribeGap(*field, gpu)}};
     }
   }
-  if (!host.missing_cards().empty())
-    return {{Truth::kUnknown,
-             "cannot describe the card at " + host.missing_cards(0) + ", which has left PCI"}};
   return result;
 }
 

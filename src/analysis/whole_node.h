@@ -16,6 +16,8 @@ class WholeNode {
     // Unknown if a card may be missing, or lacks a field that is required.
     Judgement found;
     Devices gpus;
+    // Those that no runtime drives, or that a virtual machine has.
+    Devices left_out;
   };
 
   // Throws Error.

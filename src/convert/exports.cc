@@ -36,8 +36,7 @@ std::unique_ptr<Exporter> Make() {
 const std::vector<Export>& Exports() {
   using Style = ArchList::Style;
   // A timer runs these, so they spare the card's flash.
-  constexpr Needs kRegularly = {kAllKinds,
-                                kEverything.topics - Topics{v1::TOPIC_INFOROM, v1::TOPIC_PEERS}};
+  constexpr Needs kRegularly = {kAllKinds, kEverything.topics - Topics{v1::TOPIC_INFOROM}};
   static const std::vector<Export> kExports = {
       // A mask must hide the other vendors' GPUs.
       {.name = "env",

@@ -7,6 +7,7 @@
 
 #include "model/field.h"
 #include "model/inventory.h"
+#include "model/passed_over.h"
 
 namespace lsxpu {
 
@@ -21,6 +22,8 @@ class Exporter {
 
   // Throws Error for a device that the format cannot hold.
   virtual void Add(const v1::Host& host, const Devices& devices) = 0;
+  // For a format that has comments.
+  virtual void LeaveOut(const Omission& /*omission*/) {}
   virtual std::string Text() const = 0;
 };
 

@@ -9,6 +9,7 @@
 #include "model/error.h"
 #include "model/host_list.h"
 #include "model/inventory.h"
+#include "model/printable.h"
 #include "model/strings.h"
 
 namespace lsxpu {
@@ -133,8 +134,12 @@ void GresConf::Add(const v1::Host& host, const Devices& listed) {
   hosts_[node].push_back(name);
 }
 
+void GresConf::LeaveOut(const Omission& omission) {
+  left_out_ += "# left out " + Printable(omission.ToString()) + "\n";
+}
+
 std::string GresConf::Text() const {
-  std::string text;
+  std::string text = left_out_;
   for (const auto& [node, hosts] : hosts_) {
     const std::string names = FoldHostList(hosts);
     text += fmt::format("# slurm.conf: NodeName={} Gres={}\n", names, node.counts);

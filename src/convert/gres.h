@@ -17,6 +17,7 @@ class GresConf : public Exporter {
   explicit GresConf(bool numa_as_socket) : numa_as_socket_(numa_as_socket) {}
 
   void Add(const v1::Host& host, const Devices& gpus) override;
+  void LeaveOut(const Omission& omission) override;
   std::string Text() const override;
 
  private:
@@ -30,6 +31,7 @@ class GresConf : public Exporter {
   bool numa_as_socket_;
   std::map<Node, List> hosts_;
   std::set<std::string> names_;
+  std::string left_out_;
 };
 
 }  // namespace lsxpu

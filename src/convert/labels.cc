@@ -52,7 +52,7 @@ void AddGroup(const std::string& group, const v1::Host& host, Kinds kinds, Devic
   };
   const bool any_sick =
       std::ranges::any_of(devices, sick) ||
-      (group == "gpu" && !Examination(host, v1::SEVERITY_FAILURE).OfHost().empty());
+      (group == "gpu" && !Examination(host, v1::SEVERITY_FAILURE).OfHost().findings.empty());
   // Such as a card that this container was not given, which may be one that never started.
   const bool any_unjudged = std::ranges::any_of(
       devices, [](const v1::Device* device) { return device->state() == v1::STATE_DENIED; });

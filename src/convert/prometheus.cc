@@ -21,6 +21,7 @@ std::pair<std::string_view, double> BaseUnit(Unit unit) {
       {Info::MHZ, {"_hertz", 1e6}},
       {Info::KB_PER_SECOND, {"_bytes_per_second", 1e3}},
       {Info::GBIT_PER_SECOND, {"_bytes_per_second", 125e6}},
+      {Info::SECONDS, {"_seconds", 1}},
       {Info::WATTS, {"_watts", 1}},
       {Info::CELSIUS, {"_celsius", 1}},
       {Info::PERCENT, {"_ratio", 0.01}}};
@@ -63,6 +64,20 @@ void Metrics::Put(const std::string& name, std::string_view help, const std::str
   family.samples[labels.substr(1)] = value;
 }
 
+void Metrics::PutField(std::string_view prefix, const Field& field,
+                       const google::protobuf::Message& subject, const std::string& labels) {
+  const Value value = field.get(subject);
+  const auto* flag = std::get_if<bool>(&value);
+  const auto* number = std::get_if<double>(&value);
+  if (flag == nullptr && number == nullptr) return;
+  const auto [suffix, factor] = BaseUnit(field.unit);
+  const std::string name = fmt::format("{}{}{}", prefix, field.name, suffix);
+  if (flag != nullptr) Put(name, field.help, labels, *flag ? 1 : 0);
+  // A hundredth is not exact in binary.
+  if (number != nullptr)
+    Put(name, field.help, labels, factor < 1 ? *number / Round(1 / factor) : *number * factor);
+}
+
 void Metrics::Add(const v1::Host& host, const Devices& devices) {
   std::map<std::string, std::string> labels_by_name = {{"", Label("hostname", host.name())}};
   for (const v1::Device* device : devices) {
@@ -72,16 +87,11 @@ void Metrics::Add(const v1::Host& host, const Devices& devices) {
     if (IsUsable(*device) != Truth::kUnknown)
       Put("lsxpu_device_usable", "The state is usable", labels,
           device->state() == v1::STATE_USABLE ? 1 : 0);
-    for (const Field* field : field::All()) {
-      const Value value = field->get(*device);
-      const auto [suffix, factor] = BaseUnit(field->unit);
-      const std::string name = fmt::format("lsxpu_device_{}{}", field->name, suffix);
-      if (const auto* flag = std::get_if<bool>(&value))
-        Put(name, field->help, labels, *flag ? 1 : 0);
-      // A hundredth is not exact in binary.
-      if (const auto* number = std::get_if<double>(&value))
-        Put(name, field->help, labels, factor < 1 ? *number / Round(1 / factor) : *number * factor);
-    }
+    for (const Field* field : field::All()) PutField("lsxpu_device_", *field, *device, labels);
+  }
+  for (const Field* field : host_field::All()) {
+    if (field->topic == v1::TOPIC_NODE)
+      PutField("lsxpu_host_", *field, host, labels_by_name.at(""));
   }
   for (const v1::Finding& finding : Doctor({}, {}).Examine(host)) {
     if (finding.severity() < v1::SEVERITY_INFO || !labels_by_name.contains(finding.device()))

@@ -23,6 +23,9 @@ class Metrics : public Exporter {
 
   void Put(const std::string& name, std::string_view help, const std::string& labels, double value);
 
+  void PutField(std::string_view prefix, const Field& field,
+                const google::protobuf::Message& subject, const std::string& labels);
+
   std::map<std::string, Family> families_;
 };
 

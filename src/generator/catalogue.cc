@@ -209,7 +209,7 @@ class Generator {
         ".help = {}, .heading = {},\n"
         ".absent_note = {}, .values = {}, .type = FieldType::{}, .whole = {},\n"
         ".unit = v1::FieldInfo::{}, .stability = v1::FieldInfo::{}, .kinds = {}, .topic = v1::{},\n"
-        ".topics = {}, .of_card = {}, .of_host = {}, .known_with = {},\n{}}},\n"
+        ".topics = {}, .of_card = {}, .of_host = {}, .counter_bits = {}, .known_with = {},\n{}}},\n"
         "[](const {}& from) {{ return {}; }}}};\n",
         declaration, Literal(name), field.number(), Literal(info.alias()),
         Literal(key != nullptr ? key->name() : ""),
@@ -221,6 +221,7 @@ class Generator {
             (info.ports() ? " | kPortKind" : ""),
         v1::Topic_Name(info.topic()), SetOf("Topics", *v1::Topic_descriptor(), topics),
         info.scope() == v1::FieldInfo::CARD, field.containing_type() == v1::Host::descriptor(),
+        info.counter_bits(),
         info.known_with().empty() ? "nullptr" : "&" + ConstantName(info.known_with()),
         Functions(field, access), owner, ReplaceAll(typed_get, "@", field.name()));
   }

@@ -1,7 +1,9 @@
 #include "io/fleet_folder.h"
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
+#include <fstream>
 #include <set>
 
 #include "io/format.h"
@@ -14,13 +16,25 @@ namespace {
 namespace fs = std::filesystem;
 
 // Any other name may be a host's, as clush and pssh name their files.
-bool IsSurelyNoSnapshot(const fs::path& path) {
+bool HasNameOfOtherFile(const fs::path& path) {
   constexpr std::string_view kExtensions =
       ".md .rst .html .pdf .png .svg .log .err .csv .tsv .xml .sh .py .yml .yaml .toml .ini .cfg "
       ".conf .req .retry .lock";
   constexpr std::string_view kNames = "readme license licence notes makefile sha256sums md5sums";
   return std::ranges::count(Words(kExtensions), Lower(path.extension().string())) > 0 ||
          std::ranges::count(Words(kNames), Lower(path.filename().string())) > 0;
+}
+
+// People also collect into HOST.log. In binary, a host's name is followed by its format version.
+bool StartsLikeSnapshot(const fs::directory_entry& file) {
+  if (std::error_code ignored; !file.is_regular_file(ignored)) return false;
+  std::array<char, 512> bytes = {};
+  std::ifstream(file.path()).read(bytes.data(), bytes.size());
+  std::string_view start(bytes.data(), bytes.size());
+  if (start.starts_with('\n') && Contains(start, "\x10\x01")) return true;
+  ConsumePrefix(start, kByteOrderMark);
+  start = start.substr(std::min(start.find_first_not_of(" \t\r\n["), start.size()));
+  return start.starts_with("hosts {") || (start.starts_with('{') && Contains(start, "\"hosts\""));
 }
 
 class FolderLister {
@@ -46,8 +60,8 @@ class FolderLister {
     const std::string path = entry.path();
     const bool named = FormatOfPath(path).has_value();
     std::error_code ignored;
-    if (!named && IsSurelyNoSnapshot(entry.path())) {
-      passed_over_.left_out.push_back({Printable(path), "it is no snapshot, by its name"});
+    if (!named && HasNameOfOtherFile(entry.path()) && !StartsLikeSnapshot(entry)) {
+      passed_over_.left_out.push_back({Printable(path), "it is no snapshot"});
     } else if (entry.is_other(ignored)) {
       (named ? passed_over_.unread : passed_over_.left_out)
           .push_back({Printable(path), "it is no regular file"});

@@ -52,6 +52,8 @@ struct Field {
   bool of_card = false;
   // A field of Host, and not of Device.
   bool of_host = false;
+  // Above 0 for a counter.
+  unsigned counter_bits = 0;
   const Field* known_with = nullptr;
 
   // The messages are the Device or Host that the field belongs to. An enum value that is newer

@@ -20,6 +20,11 @@ Fact Fact::Of(const Field& field, const v1::Device& device) {
       .host_ram = pool && (KindOf(device) == v1::KIND_CPU || device.integrated())};
 }
 
+Fact Fact::Of(const Field& field, const v1::Host& host) {
+  Reading reading = Read(field, host);
+  return {reading.how, std::move(reading.value)};
+}
+
 Fact Fact::Of(Value value) {
   const Known how = IsAbsent(value) ? Known::kNotRead : Known::kYes;
   return {how, std::move(value)};

@@ -10,6 +10,7 @@ namespace lsxpu {
 // A reading, with what it takes to compare it with that of another device.
 struct Fact {
   static Fact Of(const Field& field, const v1::Device& device);
+  static Fact Of(const Field& field, const v1::Host& host);
   // Not read if the value is absent.
   static Fact Of(Value value);
 

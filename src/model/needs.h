@@ -26,7 +26,6 @@ struct Needs {
 };
 
 // All but what is read only when it is named.
-inline constexpr Needs kEverything = {kAllKinds,
-                                      kAllTopics - Topics{v1::TOPIC_COUNTERS, v1::TOPIC_OWNERS}};
+inline constexpr Needs kEverything = {kAllKinds, kAllTopics - Topics{v1::TOPIC_OWNERS}};
 
 }  // namespace lsxpu

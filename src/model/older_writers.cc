@@ -50,4 +50,11 @@ bool WriterKnew(const v1::Host& host, v1::Kind kind) {
          std::ranges::any_of(host.probes(), names_it);
 }
 
+bool WriterKnew(const v1::Host& host, const Field& field) {
+  if (!field.of_host) return field.number <= host.newest_field();
+  // A writer that knows one of these gives a value or a reason.
+  const Reading reading = Read(field, host);
+  return field.topic != v1::TOPIC_NODE || reading.how != Known::kNotRead || !reading.reason.empty();
+}
+
 }  // namespace lsxpu

@@ -13,10 +13,8 @@ unsigned NewestField();
 // did not read becomes known.
 void SettleOlderWriter(v1::Host& host);
 
-// For a host that is settled: whether its writer knew the field of Device, and looked for the kind.
-inline bool WriterKnew(const v1::Host& host, const Field& field) {
-  return field.number <= host.newest_field();
-}
+// For a host that is settled: whether its writer knew the field, and looked for the kind.
+bool WriterKnew(const v1::Host& host, const Field& field);
 bool WriterKnew(const v1::Host& host, v1::Kind kind);
 
 }  // namespace lsxpu

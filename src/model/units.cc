@@ -48,6 +48,10 @@ constexpr auto kScales = std::to_array<Scale>({
     {"kW", Info::WATTS, 1e3},
     {"C", Info::CELSIUS, 1},
     {"%", Info::PERCENT, 1},
+    {"s", Info::SECONDS, 1},
+    {"min", Info::SECONDS, 60},
+    {"h", Info::SECONDS, 3600},
+    {"d", Info::SECONDS, 86400},
     {"CPUs", Info::CPUS, 1},
     {"bits", Info::BITS, 1},
 });
@@ -136,6 +140,7 @@ std::optional<std::chrono::milliseconds> ParseDuration(std::string_view text,
 std::string FormatAge(uint64_t seconds) {
   constexpr uint64_t kHour = 3600;
   if (seconds >= 48 * kHour) return Counted(seconds / (24 * kHour), "day");
+  if (seconds < 60) return Counted(seconds, "second");
   return seconds >= 2 * kHour ? Counted(seconds / kHour, "hour") : Counted(seconds / 60, "minute");
 }
 

@@ -123,6 +123,9 @@ Vendor Intel() {
                .none = "65535"},
       .reset_command = "xpu-smi config -d {card} --reset",
       .remedies = {
+          {v1::CAUSE_NOT_ASKED,
+           "Run on the machine itself, with at most one term such as level_zero:0,1 in "
+           "ONEAPI_DEVICE_SELECTOR."},
           {v1::CAUSE_HARDWARE_FAULT,
            "Flash the card's firmware, with fwupd or igsc, and power-cycle the machine."},
           {v1::CAUSE_NO_KERNEL_DRIVER,

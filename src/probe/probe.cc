@@ -20,6 +20,7 @@
 #include "probe/base/processes.h"
 #include "probe/cpu/backend.h"
 #include "probe/host/kernel_log.h"
+#include "probe/host/node.h"
 #include "probe/host/survey.h"
 #include "probe/intel/backend.h"
 #include "probe/ladder/ladder.h"
@@ -107,6 +108,8 @@ v1::Host ProbeHost(const ProbeOptions& options) {
   for (const auto& make : kBackends) backends.push_back(make(site));
   PciBus bus(site);
   if (cards) bus.Start();
+  NodeProbe node(pool);
+  if (site.needs.Has(v1::TOPIC_NODE)) node.Start();
 
   v1::Host host;
   const Findings survey = survey_probe.Wait(Probe::Role::kLists, host);
@@ -141,6 +144,7 @@ v1::Host ProbeHost(const ProbeOptions& options) {
     if (backend->gives_own_pids()) with_own_pids |= backend->kinds();
   }
   log.AddTo(host);
+  node.AddTo(host);
   SortDevices(host);
   bus.AddNeighbours(host);
   ladder.Finish(host);

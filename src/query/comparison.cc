@@ -17,6 +17,7 @@
 #include "model/units.h"
 #include "model/version.h"
 #include "query/cpu_flags.h"
+#include "query/product_name.h"
 #include "query/selector.h"
 #include "query/spelling.h"
 
@@ -117,6 +118,10 @@ Truth TestText(const Field& field, const std::string& found, Op op, const std::s
     return TruthOf(std::ranges::includes(*cpus, ParseCpuList(wanted).value_or(CpuSet())));
   }
   if (field.type == FieldType::kVersion) return TestVersion(found, op, wanted);
+  if (field.unit == Info::PRODUCT) {
+    const Truth named = NamesProduct(wanted, Lower(found));
+    return op == Op::kEqual ? named : Not(named);
+  }
   if (!IsOrdering(op)) return TruthOf(IsMeant(field, found, wanted) == (op == Op::kEqual));
   const auto level = std::ranges::find(field.values, found);
   if (level == field.values.end()) return Truth::kUnknown;

@@ -70,10 +70,12 @@ Topics TopicsOf(const Expression& expression) {
 }
 
 bool NamesState(const Expression& expression) {
-  return NamesField(expression, [](const Field& named) {
-    return &named == &field::kState || &named == &field::kStateCause ||
-           &named == &field::kStateReason;
-  });
+  return NamesAny(expression, {&field::kState, &field::kStateCause, &field::kStateReason});
+}
+
+bool NamesAny(const Expression& expression, const Fields& fields) {
+  return NamesField(expression,
+                    [&](const Field& named) { return std::ranges::count(fields, &named) > 0; });
 }
 
 bool NamesHealth(const Expression& expression) {

@@ -20,6 +20,7 @@ Topics TopicsOf(const Expression& expression);
 
 // Who asks about the state wants to see devices that are not usable too.
 bool NamesState(const Expression& expression);
+bool NamesAny(const Expression& expression, const Fields& fields);
 
 bool NamesHealth(const Expression& expression);
 

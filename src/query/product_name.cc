@@ -25,27 +25,42 @@ Parts PartsOf(std::string_view name) {
         return static_cast<unsigned char>(c) < 0x80 && !IsLetter(c) && !IsDigit(c) && c != '.';
       },
       ' ');
-  text = ReplaceAll(text, " gb", "gb");
+  text = ReplaceAll(ReplaceAll(text + " ", "gib ", "gb "), " gb ", "gb ");
   Parts parts;
   for (const std::string_view word : Words(text)) {
     // People add and drop these freely.
-    if (!IsAmong("nvidia tesla amd intel r tm", word)) parts.emplace_back(word);
+    if (IsAmong("nvidia tesla amd intel r tm tensor core gpu", word)) continue;
+    const bool gigabytes =
+        word.ends_with('g') && ParseInteger<int>(word.substr(0, word.size() - 1));
+    parts.push_back(std::string(word) + (gigabytes ? "b" : ""));
+    // The driver calls the SXM module an "H100 80GB HBM3".
+    if (word == "hbm3") parts.emplace_back("sxm");
   }
   return parts;
 }
 
+bool IsSize(const std::string& part) { return part.ends_with("gb"); }
+bool IsFormFactor(const std::string& part) {
+  return part.starts_with("sxm") || part == "pcie" || part == "nvl";
+}
+// Each makes another product.
+bool IsSuffix(const std::string& part) { return IsAmong("ti super xt xtx gre ada laptop", part); }
+
 // Such as "h100" or "4090", and not a size.
 bool IsProductNumber(const std::string& part) {
-  return std::ranges::any_of(part, IsDigit) && !part.ends_with("gb") && !part.starts_with("sxm") &&
+  return std::ranges::any_of(part, IsDigit) && !IsSize(part) && !IsFormFactor(part) &&
          !part.starts_with("hbm");
 }
 
 bool IsSamePart(const std::string& wanted, const std::string& part) {
-  return wanted == part || (wanted == "sxm" && part.starts_with(wanted));
+  return wanted == part || (wanted == "sxm" && part.starts_with(wanted)) ||
+         (part == "sxm" && wanted.starts_with(part));
 }
 
 // Marks the parts of the name that `wanted` has, also where one side runs two together: "RTX4090".
-bool Cover(const Parts& wanted, const Parts& parts, std::vector<bool>& covered) {
+// Returns the wanted parts that the name lacks.
+Parts Cover(const Parts& wanted, const Parts& parts, std::vector<bool>& covered) {
+  Parts lacking;
   for (size_t w = 0; w < wanted.size(); ++w) {
     size_t p = 0;
     for (; p < parts.size(); ++p) {
@@ -59,27 +74,38 @@ bool Cover(const Parts& wanted, const Parts& parts, std::vector<bool>& covered) 
         break;
       }
     }
-    if (p == parts.size()) return false;
-    covered[p] = true;
+    if (p == parts.size()) {
+      lacking.push_back(wanted[w]);
+    } else {
+      covered[p] = true;
+    }
   }
-  return true;
+  return lacking;
+}
+
+// Whether a name would have this word, if it were true of the product.
+bool RulesOut(const Parts& name, const std::string& word) {
+  return IsProductNumber(word) || IsSuffix(word) || IsAmong("pro nvl mig", word) ||
+         (IsSize(word) && std::ranges::any_of(name, IsSize)) ||
+         (IsFormFactor(word) && std::ranges::any_of(name, IsFormFactor));
 }
 
 }  // namespace
 
-bool NamesProduct(std::string_view wanted, std::string_view name) {
+Truth NamesProduct(std::string_view wanted, std::string_view name) {
   const Parts asked = PartsOf(wanted);
   const Parts parts = PartsOf(name);
-  if (asked.empty() || asked == parts) return !asked.empty() || wanted == name;
+  if (asked.empty() || asked == parts) return TruthOf(!asked.empty() || wanted == name);
+  if (std::ranges::none_of(asked, IsProductNumber)) return Truth::kFalse;
   std::vector<bool> covered(parts.size());
-  if (std::ranges::none_of(asked, IsProductNumber) || !Cover(asked, parts, covered)) return false;
-  // A suffix makes another product, and so does the word in an "RTX PRO 6000".
+  const Parts lacking = Cover(asked, parts, covered);
   for (size_t i = 1; i < parts.size(); ++i) {
-    const bool other = IsAmong("ti super xt xtx gre ada laptop", parts[i]) ||
-                       (parts[i] == "pro" && parts[i - 1] == "rtx");
-    if (other && covered[i - 1] && !covered[i]) return false;
+    if (!covered[i] && (IsSuffix(parts[i]) || (parts[i] == "pro" && parts[i - 1] == "rtx")))
+      return Truth::kFalse;
   }
-  return true;
+  if (std::ranges::any_of(lacking, [&](const std::string& word) { return RulesOut(parts, word); }))
+    return Truth::kFalse;
+  return lacking.empty() ? Truth::kTrue : Truth::kUnknown;
 }
 
 }  // namespace lsxpu

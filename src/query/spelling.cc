@@ -46,6 +46,14 @@ std::string AsTyped(std::string text) {
   return text;
 }
 
+// No product's name has any other, so one that only looks like a letter would never match.
+void RequireKeyboardCharacters(const std::string& literal) {
+  const std::string bare = ReplaceAll(ReplaceAll(literal, "\u00AE", ""), "\u2122", "");
+  if (std::ranges::any_of(bare, [](char c) { return static_cast<unsigned char>(c) >= 0x80; }))
+    throw Error(Quoted(literal) + " holds a character that is not ASCII, and may be invisible",
+                "type the name instead of pasting it");
+}
+
 bool IsHex(std::string_view text) { return !text.empty() && std::ranges::all_of(text, IsHexDigit); }
 
 std::string SpellChoice(const Field& field, const std::string& literal) {
@@ -221,6 +229,9 @@ std::string SpellAsRecorded(const Field& field, const std::string& literal) {
     case Info::CPU_FLAG:
       RequireOneFlag(text);
       return Lower(text);
+    case Info::PRODUCT:
+      RequireKeyboardCharacters(text);
+      return Lower(text);
     case Info::GAP:
       return std::string(Catalogue::OfDevice().Get(Lower(SplitGapEntry(text).first)).name);
     default:
@@ -236,7 +247,7 @@ bool IsMeant(const Field& field, std::string_view found, std::string_view wanted
              (lower.size() > 4 && lower.compare(4, wanted.size(), wanted) == 0);
     case Info::MAKER:
     case Info::PRODUCT:
-      return NamesProduct(wanted, lower);
+      return NamesProduct(wanted, lower) == Truth::kTrue;
     case Info::PCI_ID:
       return lower == wanted || (ParseHex(lower) && ParseHex(lower) == ParseHex(wanted));
     case Info::TF_NAME:

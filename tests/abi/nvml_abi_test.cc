@@ -28,6 +28,7 @@ TEST(NvmlAbi, ConstantsMatchTheHeader) {
   EXPECT_CONSTANT(nvml::kArgumentVersionMismatch, NVML_ERROR_ARGUMENT_VERSION_MISMATCH);
   EXPECT_CONSTANT(nvml::kTextSize, NVML_DEVICE_NAME_V2_BUFFER_SIZE);
   EXPECT_GE(nvml::kMaxLinks, unsigned{NVML_NVLINK_MAX_LINKS});
+  EXPECT_CONSTANT(nvml::kClockGraphics, NVML_CLOCK_GRAPHICS);
   EXPECT_CONSTANT(nvml::kClockSm, NVML_CLOCK_SM);
   EXPECT_CONSTANT(nvml::kClockMemory, NVML_CLOCK_MEM);
   EXPECT_CONSTANT(nvml::kSensorGpu, NVML_TEMPERATURE_GPU);
@@ -203,6 +204,7 @@ TEST(NvmlAbi, SignaturesMatchTheHeader) {
   EXPECT_FUNCTION(nvml::kGetMemory, nvmlDeviceGetMemoryInfo);
   EXPECT_FUNCTION(nvml::kGetBusWidth, nvmlDeviceGetMemoryBusWidth);
   EXPECT_FUNCTION(nvml::kGetMaxClock, nvmlDeviceGetMaxClockInfo);
+  EXPECT_FUNCTION(nvml::kGetApplicationClock, nvmlDeviceGetApplicationsClock);
   EXPECT_FUNCTION(nvml::kGetUtilization, nvmlDeviceGetUtilizationRates);
   EXPECT_FUNCTION(nvml::kGetPower, nvmlDeviceGetPowerUsage);
   EXPECT_FUNCTION(nvml::kGetPowerLimit, nvmlDeviceGetEnforcedPowerLimit);

@@ -39,12 +39,17 @@ TEST_F(ClusterPrograms, SlurmTakesTheGpusAndDrainsAndResumesTheNode) {
   if (!CanRunApart()) GTEST_SKIP() << "no network namespace can be made";
   // As on an HGX board, the files are not in the order of the bus, by which CUDA counts.
   Driver("0.minor = 2\n1.minor = 3\n2.minor = 0\n3.minor = 1");
+  for (int number = 0; number < 8; ++number)
+    AddAdapter(fmt::format("0000:e{}:00.0", number), fmt::format("mlx5_{}", number));
   const Ran ran = RunApart("$SOURCE/tests/e2e/slurm.sh");
   EXPECT_EQ(ran.out, R"(files: 2 3 0 1 4 5 6 7
 job: 2 GPUs
 fault: drained|lsxpu: row_remap cuda:2
 other: drained|lsxpu: gpu.pcie_width >= 16: found 8 on cuda:4; 16 on cuda:0-3,5-7
 repair: idle|none
+growth: drained|lsxpu: nvlink_errors cuda:5
+quiet: drained|lsxpu: nvlink_errors cuda:5
+deleted: idle|none
 administrator: drained|new cables
 repair: drained|new cables
 job beside the fault: 0
@@ -55,8 +60,8 @@ prolog: drained|lsxpu: row_remap cuda:7)")
 
 TEST_F(ClusterPrograms, TheHealthCheckNamesAMissingLsxpu) {
   Write("bin/scontrol", "#!/bin/sh\necho \"$@\" >>calls");
-  Write("etc/slurm.env", "PATH=$PWD/bin");
-  Out("chmod +x bin/scontrol; ln -s $(command -v head sed) bin");
+  Write("etc/slurm.env", "PATH=$PWD/bin LSXPU_STATE_DIR=looks");
+  Out("chmod +x bin/scontrol; ln -s $(command -v head sed mkdir) bin");
   EXPECT_THAT(Run("SLURMD_NODENAME=n1 LSXPU_CONFIG_DIR=etc "
                   "$SOURCE/contrib/slurm/lsxpu-health-check; cat calls"),
               Exits(0, "State=DRAIN Reason=lsxpu: command not found"));

@@ -122,6 +122,8 @@ TEST_F(Cluster, MarkdownKeepsADevicesTextInItsCell) {
 
 TEST_F(Cluster, ADrainReasonIsOneShortLineWithTheCauseFirst) {
   const std::string doctor = "lsxpu doctor --file $SOURCE/contrib/slurm/node.req --format oneline";
+  for (const std::string number : {"0", "1", "2", "3", "4", "5", "6", "7"})
+    AddAdapter("0000:e" + number + ":00.0", "mlx5_" + number);
   EXPECT_EQ(Out(doctor), "");
   Driver("2.remap_failed = 1\n4.ecc_uncorrected = 3");
   EXPECT_EQ(Run(doctor).out, "row_remap cuda:2; ecc cuda:4");

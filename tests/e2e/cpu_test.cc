@@ -117,5 +117,44 @@ TEST_F(LiveCpu, FollowsTaskset) {
             "[\"" + cpu + "\",1]");
 }
 
+TEST_F(Cpu, ACoreWithOneThreadOfflineIsStillOneCore) {
+  AddCores({{{0}}, {{1, 2}}}, "model name : Guest");
+  // QEMU gives each thread its own first cache.
+  for (const unsigned cpu : {1U, 2U})
+    Put("sys/devices/system/cpu/cpu" + std::to_string(cpu) + "/cache/index0/shared_cpu_map",
+        std::to_string(1U << cpu));
+  EXPECT_EQ(Get("cpu.num_cores"), "2");
+}
+
+TEST_F(Cpu, OnlyTheNodesThatAPolicyAllowsGiveMemory) {
+  AddServerCpus();
+  Put("sys/devices/system/node/node1/meminfo",
+      "Node 1 MemTotal: 33554432 kB\nNode 1 MemFree: 1048576 kB");
+  Put("sys/devices/system/node/node1/hugepages/hugepages-1048576kB/nr_hugepages", "24");
+  Put("proc/self/numa_maps", "55d0c0a00000 bind:1 file=/usr/bin/lsxpu");
+  EXPECT_EQ(Get("cpu.usable_memory"), std::to_string(8ULL << 30U));
+  EXPECT_EQ(Get("cpu.memory_free"), std::to_string(1ULL << 30U));
+  Put("proc/self/numa_maps", "55d0c0a00000 prefer:1 file=/usr/bin/lsxpu");
+  EXPECT_EQ(Get("cpu.usable_memory"), std::to_string(64ULL << 30U));
+}
+
+TEST_F(Cpu, ActiveFileCacheIsFreeAndSharedMemoryIsNot) {
+  AddServerCpus();
+  AddCgroup("/job");
+  Put("sys/fs/cgroup/job/memory.max", "1000");
+  Put("sys/fs/cgroup/job/memory.current", "900");
+  Put("sys/fs/cgroup/job/memory.stat", "file 800\nshmem 300\nactive_file 500\ninactive_file 0");
+  EXPECT_EQ(Get("cpu.memory_free"), "600");
+}
+
+TEST_F(Cpu, LimitsUnderAnotherMountAreUnknown) {
+  AddServerCpus();
+  Put("proc/self/cgroup", "0::/job");
+  Put("proc/self/mountinfo",
+      "30 28 0:21 / /sys rw - sysfs sysfs rw\n31 30 0:24 / /sys/fs/cgroup rw - cgroup2 cgroup2 "
+      "rw\n35 30 0:25 / /sys rw - sysfs sysfs rw");
+  EXPECT_EQ(Get("cpu.usable_memory"), "exit 3");
+}
+
 }  // namespace
 }  // namespace lsxpu

@@ -66,11 +66,13 @@ TEST_F(DriverQuirks, AGuestWithOneCardHasNoLinkUp) {
   EXPECT_EQ(FindingsWith("nvlink_to = down"), "nvlink=info");
 }
 
-TEST_F(DriverQuirks, AMeshIsWholeOnBareMetalAndMayBeCutInAGuest) {
+TEST_F(DriverQuirks, OnlyACubeMeshMayBeCutAndOnlyInAGuest) {
   AddNvidia("a100x4");
   Driver("0.nvlink_to = 1\n1.nvlink_to = 2\n2.nvlink_to = 0\n3.nvlink_to = 0");
   EXPECT_EQ(FindingsWith("3.nvlinks = 8"), "nvlink=failure");
-  EXPECT_EQ(FindingsWith("3.nvlinks = 8\nvirtualization = 1"), "nvlink=info");
+  EXPECT_EQ(FindingsWith("3.nvlinks = 8\nvirtualization = 1"), "nvlink=failure");
+  EXPECT_EQ(FindingsWith("3.nvlinks = 8\nvirtualization = 1\nname = Tesla V100-SXM2-16GB"),
+            "nvlink=info");
   EXPECT_EQ(FindingsWith("3.nvlink_to = down"), "nvlink=failure");
   EXPECT_EQ(FindingsWith("3.nvlink_to = down\nname = NVIDIA A100 80GB PCIe"), "nvlink=info");
 }

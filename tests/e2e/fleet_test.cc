@@ -27,8 +27,8 @@ TEST_F(Fleet, ASnapshotAnswersAsTheMachineDid) {
   for (const std::string file : {"s.json", "s.pb", "s.txtpb"}) {
     Out(mask + "lsxpu snapshot -o " + file);
     for (const std::string command :
-         {"props --json --columns +inforom_corrupted", "list", "filter gpu", "doctor", "topo",
-          "export gres", "export env -n 1", "check 'count(gpu) > 3'", "get gpu.uuid",
+         {"props --json --columns +inforom_corrupted,pcie_peers", "list", "filter gpu", "doctor",
+          "topo", "export gres", "export env -n 1", "check 'count(gpu) > 3'", "get gpu.uuid",
           "list --as attributes"}) {
       const Ran live = Run(mask + "lsxpu " + command);
       const Ran saved = Run("CUDA_VISIBLE_DEVICES= command lsxpu " + command + " --from " + file +

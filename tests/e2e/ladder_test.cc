@@ -125,6 +125,26 @@ TEST_P(Rungs, ANodeThatIsMissingBesideAnotherWasNotGranted) {
   EXPECT_EQ(Causes(), (List{before[0], "not_granted"}));
 }
 
+TEST_P(Rungs, ACardForWhichItsDriverMadeNoNodeHasFailed) {
+  if (vendor_.node_folder.empty()) GTEST_SKIP() << "sysfs does not show this vendor's nodes";
+  if (!vendor_.products.empty() && !vendor_.products[0].node_prefix.empty())
+    GTEST_SKIP() << "this product's nodes are found in /dev alone";
+  const List before = Causes();
+  Remove(Second() + (IsPort() ? "infiniband" : std::string(vendor_.node_folder)));
+  Remove("sys/class/infiniband/card1");
+  EXPECT_EQ(Causes(), (List{before[0], "not_in_driver"}));
+}
+
+TEST_P(Rungs, ACardThatIsParkedIsNotUsable) {
+  const List before = Causes();
+  Unbind();
+  const List held = IsPort() ? List{before[0]} : List{before[0], "other_kernel_driver"};
+  for (const std::string driver : {"pci-stub", "uio_pci_generic"}) {
+    Link("root/" + Second() + "driver", "../drivers/" + driver);
+    EXPECT_EQ(Causes(), held) << driver;
+  }
+}
+
 TEST_P(Rungs, WithoutAnyNodeNoCardIsUsable) {
   RemoveNode(0);
   RemoveNode(1);
@@ -193,6 +213,55 @@ TEST_F(OnLadder, UnderWslRocmIsASignOfGpusThatCannotBeCounted) {
   EXPECT_EQ(Get("count(gpu)"), "0");
   Put("opt/rocm/lib/libhsa-runtime64.so.1", "");
   EXPECT_THAT(Run("lsxpu get 'count(gpu)'"), Refuses("under WSL", 3));
+}
+
+TEST_F(OnLadder, AGaudiIsUsableOnlyWhileItsDriverCallsItOperational) {
+  const std::string card = AddPci("0000:41:00.0", 0x1200, 0x1da3, 0x1020, "habanalabs");
+  for (const auto& [status, state] :
+       {std::pair("Operational", "usable"), std::pair("Disabled", "broken"),
+        std::pair("Needs reset", "broken"), std::pair("In reset", "unknown")}) {
+    Put(card + "status", status);
+    EXPECT_EQ(Jq("list hpu", ".devices[0].state"), state) << status;
+  }
+}
+
+TEST_F(OnLadder, GaudisWithoutAnyDriverWarnAndALaptopsNpuDoesNot) {
+  const std::string npu = AddPci("0000:00:0b.0", 0x1200, 0x8086, 0x7d1d);
+  EXPECT_EQ(Findings(), "no_kernel_driver=info");
+  Put(npu + "power/runtime_status", "error");
+  EXPECT_THAT(Run("lsxpu doctor --fail-on warning"), Exits(0));
+  AddPci("0000:41:00.0", 0x1200, 0x1da3, 0x1020);
+  EXPECT_THAT(Findings(), HasSubstr("no_kernel_driver=warning"));
+}
+
+TEST_F(OnLadder, ALostNeuronChipDoesNotTakeTheOneNodeOfAContainer) {
+  if (!CanMount()) GTEST_SKIP() << "no mount namespace can be made";
+  for (int slot = 1; slot <= 3; ++slot) {
+    Put(AddPci(fmt::format("0000:00:1{}.0", slot), 0x0880, 0x1d0f, 0x7264, "neuron-driver") +
+            "current_link_width",
+        slot == 1 ? "63" : "8");
+  }
+  Put("dev/neuron2", "");
+  EXPECT_EQ(RunAsLive("get 'count(neuron)'").out, "1");
+}
+
+TEST_F(OnLadder, TheNearestRdmaCardIsOneThatTheJobMayOpen) {
+  if (!CanMount()) GTEST_SKIP() << "no mount namespace can be made";
+  const std::string above = "0000:00:01.0/0000:01:00.0/";
+  AddPci(above + "0000:02:00.0/0000:03:00.0", 0x0300, 0x8086, 0xe20b, "xe");
+  AddAdapter(above + "0000:02:01.0/0000:04:00.0", "mlx5_0");
+  AddAdapter(above + "0000:02:02.0/0000:05:00.0", "mlx5_1");
+  Put("dev/infiniband/uverbs1", "");
+  EXPECT_EQ(RunAsLive("get --all xpu.rdma_device").out, "mlx5_1");
+}
+
+TEST_F(OnLadder, AnEmulatedSwitchThatAllowsNoLanesIsNoLink) {
+  const std::string bridge = "0000:00:01.0";
+  const std::string above = AddPci(bridge, 0x0604, 0x104c, 0x8233, "pcieport");
+  SetLink(above, "2.5", 1);
+  Put(above + "max_link_width", "0");
+  SetLink(AddAdapter(bridge + "/0000:01:00.0", "mlx5_0") + "../../../../", "16.0", 16);
+  EXPECT_EQ(Get("rdma.pcie_width"), "16");
 }
 
 }  // namespace

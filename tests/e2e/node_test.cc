@@ -102,11 +102,11 @@ TEST_F(Ports, DriftUnlessTheBaselineKnewNone) {
   EXPECT_THAT(Run("command lsxpu outliers --from f"), Exits(1, "100 Gb/s, not 400 Gb/s"));
 }
 
-TEST_F(Ports, AStuckCardHidesNoOtherAndCountersAreReadOnlyWhenNamed) {
+TEST_F(Ports, AStuckCardHidesNoOtherAndAListReadsNoCounter) {
   const std::string state = Stuck("mlx5_1/ports/1/state");
   EXPECT_EQ(Run(state + "list rdma --columns state --no-header").out, "usable\nunknown\nusable");
   EXPECT_THAT(Run(state + "list"), Exits(0));
-  EXPECT_THAT(Run(Stuck("counters") + "snapshot"), Exits(0));
+  EXPECT_THAT(Run(Stuck("counters") + "list rdma"), Exits(0));
   EXPECT_THAT(Run(Stuck("counters") + "get rdma.link_downed"), Exits(3));
   EXPECT_EQ(Get("sum(rdma.link_downed)") + Get("rdma.symbol_error"), "9exit 3");
 }

@@ -109,5 +109,30 @@ TEST_F(PassingOver, NoFlagIsDropped) {
   EXPECT_THAT(Run("lsxpu doctor --fail-on warning --fail-on warning"), Exits(0));
 }
 
+TEST_F(PassingOver, ASnapshotIsNotLeftOutForItsName) {
+  Out("cp rack/sick.json fleet/sick.log; echo '{ started }' >fleet/collect.log");
+  EXPECT_THAT(OnFleet("doctor"), Exits(3, "fleet/sick.log"));
+  EXPECT_THAT(OnFleet("doctor --input-format json"), Exits(1, "left out fleet/collect.log"));
+}
+
+TEST_F(PassingOver, ForDiffAFileThatWasNotReadMayHoldTheHostThatIsMissed) {
+  Out("cp rack/sick.json fleet; cp -r fleet later; gzip later/sick.json");
+  EXPECT_THAT(Run("command lsxpu diff fleet later"), Exits(3, "may be in what was not read"));
+  EXPECT_THAT(Run("command lsxpu diff later fleet"), Exits(3, "it was not read"));
+}
+
+TEST_F(PassingOver, GresNamesACardThatAGuestHas) {
+  AddPci("0000:f1:00.0", 0x0302, 0x10de, 0x2330, "vfio-pci");
+  EXPECT_THAT(Out("lsxpu export gres"), HasSubstr("# left out 0000:f1:00.0: it is no_driver"));
+}
+
+TEST_F(PassingOver, ACardThatHasLeftPciIsNamedOnTheFirstScreenAndStopsGres) {
+  Log({"NVRM: Xid (PCI:0000:f1:00): 79, GPU has fallen off the bus."});
+  EXPECT_THAT(Run("lsxpu"), Exits(0, "0000:f1:00.0 has left PCI"));
+  Out("lsxpu snapshot | jq '.hosts[0].name = \"bare\" | .hosts[0].devices |= .[:1] | "
+      "del(.hosts[0].links)' >fleet/bare.json");
+  EXPECT_THAT(OnFleet("export gres"), Refuses("bare: cannot describe the card", 3));
+}
+
 }  // namespace
 }  // namespace lsxpu

@@ -40,7 +40,7 @@ TEST_F(Pci, NoChildStartsForAVendorWithoutASign) {
   AddServerCpus();
   EXPECT_EQ(
       Jq("snapshot", R"([.hosts[0].probes[] | select(.outcome != "skipped") | .probe] | sort)"),
-      R"(["cpu","host","kernel-log","pci"])");
+      R"(["cpu","host","kernel-log","node","pci"])");
 }
 
 }  // namespace

@@ -25,7 +25,7 @@ echo >>'$PWD/runs'
 exit \$status
 END
 chmod +x bin/*
-echo "PATH='$PWD/bin':\$PATH; export SLURM_CONF='$SLURM_CONF'" >etc/slurm.env
+echo "PATH='$PWD/bin':\$PATH; export SLURM_CONF='$SLURM_CONF' LSXPU_STATE_DIR='$PWD/looks'" >etc/slurm.env
 
 for minor in {0..7}; do ln -s /dev/null "dev/nvidia$minor"; done
 bin/lsxpu export gres | sed "s#File=/dev/#File=$PWD/dev/#" >gres.conf
@@ -84,6 +84,10 @@ await is_idle
 step fault '2.remap_failed = 1'
 step other '4.pcie_width = 8'
 step repair
+step growth '5.field_161 = 3'
+step quiet '5.field_161 = 3'
+flock checking rm looks/node1.json
+step deleted '5.field_161 = 3'
 scontrol update NodeName=node1 State=DRAIN Reason='new cables'
 step administrator '2.remap_failed = 1'
 step repair

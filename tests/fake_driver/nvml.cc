@@ -217,6 +217,10 @@ int nvmlDeviceGetMaxClockInfo(Device gpu, int clock, unsigned* out) {
   return Give(gpu, __func__, clock == nvml::kClockMemory ? "memory_mhz" : "max_mhz", out);
 }
 
+int nvmlDeviceGetApplicationsClock(Device gpu, int clock, unsigned* out) {
+  return Give(gpu, __func__,
+              clock == nvml::kClockMemory ? "application_memory_mhz" : "application_mhz", out);
+}
 int nvmlDeviceGetMigDeviceHandleByIndex(Device gpu, unsigned slot, Device* out) {
   if (const int fault = fake::Fault(ScopeOf(gpu), __func__)) return fault;
   const auto slices = fake::Children(ScopeOf(gpu), "slices");

@@ -16,7 +16,7 @@ namespace {
 TEST(HealthChecks, NeedNoTopicThatHealthyLacks) {
   for (const HealthCheck& check : AllHealthChecks()) {
     const Topics lacking = (TopicsOf(check.fields) | TopicsOf(check.context)) -
-                           field::kHealthy.topics - Topics{v1::TOPIC_IDENTITY};
+                           field::kHealthy.topics - Topics{v1::TOPIC_IDENTITY, v1::TOPIC_COUNTERS};
     EXPECT_TRUE(lacking.empty() || !check.shows_health || check.fields.front()->of_host)
         << check.id;
   }
@@ -49,6 +49,8 @@ void FillSome(std::span<const Field* const> fields, Random& random,
     if (field->type == FieldType::kBool) field->set(subject, random.Below(3) == 0);
     if (field->type == FieldType::kEnum)
       field->set(subject, std::string(field->values[random.Below(field->values.size())]));
+    if (field->type == FieldType::kText && field->topic == v1::TOPIC_NODE)
+      field->set(subject, random.OneOf({"none", "DMA", "powersave"}));
     if (field->type == FieldType::kVersion) field->set(subject, random.OneOf({"12.4", "13.0"}));
   }
 }
@@ -70,8 +72,13 @@ TEST(HealthChecks, EveryJudgeKeepsToItsFieldsWhateverIsAbsent) {
       card.set_state(v1::STATE_USABLE);
       card.add_xids()->set_code(static_cast<uint32_t>(random.Below(175)));
     }
-    Examination examination(host);
-    std::vector<v1::Finding> findings = examination.OfHost();
+    v1::Host earlier = host;
+    FillSome(host_field::All(), random, earlier);
+    for (const Field* field : field::All()) {
+      if (field->counter_bits > 0) field->set(*earlier.mutable_devices(0), 0.0);
+    }
+    Examination examination(host, v1::SEVERITY_UNSPECIFIED, EarlierLook{earlier, 60});
+    std::vector<v1::Finding> findings = examination.OfHost().findings;
     std::ranges::copy(examination.Of(host.devices(0)).findings, std::back_inserter(findings));
     for (const v1::Finding& finding : findings) {
       if (finding.severity() != v1::SEVERITY_SKIPPED) judged.insert(finding.id());
@@ -92,7 +99,7 @@ TEST(XidLog, CountsEachReportWhateverLiesBetweenThem) {
     for (size_t i = 0; i < reports; ++i)
       log += random.Soup(noise, 12) + "\n4,1,5000000,-;NVRM: Xid (PCI:0000:18:00): 48, " +
              random.Soup(noise, 6) + "\n";
-    const v1::Device card = ParseKernelLog(log, 12)["0000:18:00.0"];
+    const v1::Device card = ParseKernelLog(log, 12).cards["0000:18:00.0"];
     ASSERT_EQ(card.xids_size(), 1) << log;
     const v1::Xid& xid = card.xids(0);
     ASSERT_EQ(xid.count(), reports) << log;

@@ -120,8 +120,8 @@ void AddDevice(const v1::Host& host, const v1::Device& device, Configuration& co
 Configuration ConfigurationOf(const v1::Host& host, const Ignored& ignored) {
   Configuration configuration;
   for (const Field* field : host_field::All()) {
-    if (field->stability == v1::FieldInfo::CONFIGURATION)
-      ++configuration[{Subject::kHost, field}][Fact::Of(field->get(host))];
+    if (field->stability == v1::FieldInfo::CONFIGURATION && WriterKnew(host, *field))
+      ++configuration[{Subject::kHost, field}][Fact::Of(*field, host)];
   }
   for (const v1::Device& device : host.devices()) AddDevice(host, device, configuration);
   ++configuration[{Subject::kGpuCount}]

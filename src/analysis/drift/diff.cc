@@ -42,8 +42,8 @@ class Differ {
 
   std::vector<v1::Change> Run() {
     for (const Field* field : host_field::All()) {
-      if (field->stability != v1::FieldInfo::VOLATILE)
-        CompareFacts(nullptr, *field, Fact::Of(field->get(before_)), Fact::Of(field->get(after_)));
+      if (field->stability != v1::FieldInfo::VOLATILE && WriterKnew(after_, *field))
+        CompareFacts(nullptr, *field, Fact::Of(*field, before_), Fact::Of(*field, after_));
     }
     // The partitions of an AMD card share a UUID, and a lost card no longer tells its own.
     Match([](const v1::Device& device) {
@@ -162,7 +162,8 @@ class Differ {
     }
     for (const Field* field : field::All()) {
       const bool of_the_old_card = replaced && field->stability == v1::FieldInfo::IDENTITY;
-      if (IsComparedPerDevice(*field) && !of_the_old_card) CompareField(before, after, *field);
+      if (IsComparedPerDevice(*field) && !of_the_old_card && WriterKnew(after_, *field))
+        CompareField(before, after, *field);
     }
     if (TellsLanes(after) && (TellsLanes(before) || after.pcie_width() < before.pcie_width()))
       CompareField(before, after, field::kPcieWidth);

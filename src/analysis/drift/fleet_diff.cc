@@ -37,6 +37,27 @@ std::map<std::string, std::string> PairHosts(const PackedHosts& before, const Pa
 
 }  // namespace
 
+void FleetDiff::AddOld(const v1::Host& host) {
+  before_[host.name()] = host.SerializeAsString();
+  if (IsMissing(host)) unread_before_.insert(host.name());
+}
+
+void FleetDiff::AddNew(const v1::Host& host) {
+  after_[host.name()] = host.SerializeAsString();
+  if (IsMissing(host)) unread_after_.insert(host.name());
+}
+
+// A file that was not read is no host, and may hold any that its side seems to lack.
+void FleetDiff::DoubtIfUnread(const std::string& name, v1::Change& change) const {
+  const bool was_there = before_.contains(name);
+  if (was_there && after_.contains(name)) return;
+  const bool is_file = (was_there ? unread_before_ : unread_after_).contains(name);
+  if (!is_file && (was_there ? unread_after_ : unread_before_).empty()) return;
+  change.set_kind(v1::CHANGE_KIND_UNKNOWN);
+  change.set_message(is_file ? "it was not read"
+                             : "the host is on one side only, and may be in what was not read");
+}
+
 Truth FleetDiff::Run(
     bool new_is_live,
     const std::function<void(const std::vector<v1::Change>&, bool fleet)>& report) const {
@@ -44,8 +65,9 @@ Truth FleetDiff::Run(
   Truth unchanged = Truth::kTrue;
   for (const auto& [old_name, new_name] : pairs) {
     const auto new_host = Unpack(after_, new_name);
-    const std::vector<v1::Change> changes =
+    std::vector<v1::Change> changes =
         Diff(Unpack(before_, old_name).get(), new_host.get(), ignored_);
+    if (old_name == new_name && changes.size() == 1) DoubtIfUnread(old_name, changes.front());
     unchanged = And(unchanged, IsUnchanged(changes));
     if (new_host && FindFailedProbe(*new_host, kAllKinds) != nullptr)
       unchanged = And(unchanged, Truth::kUnknown);

@@ -23,6 +23,9 @@ std::optional<v1::Finding> JudgeProbe(const v1::ProbeReport& probe, const v1::Ho
     return MakeFinding(
         "probe_failed", v1::SEVERITY_UNKNOWN, message,
         "Put a readable snapshot of it into the input, or leave it out with --host.");
+  if (probe.outcome() == v1::OUTCOME_FAILED)
+    return MakeFinding("probe_failed", v1::SEVERITY_UNKNOWN, message,
+                       "Mend that cause, or select only the other kinds of device.");
   if (IsFailure(probe.outcome())) {
     return MakeFinding("probe_failed", v1::SEVERITY_UNKNOWN, message,
                        std::string(PrescriptionFor(v1::CAUSE_PROBE_FAILED, v1::KIND_OTHER).remedy));
@@ -90,16 +93,19 @@ Needs Doctor::needs() const {
     if (with_host_ || !check.fields.front()->of_host)
       needs.topics |= TopicsOf(check.fields) | TopicsOf(check.context);
   }
+  // Some settings matter only beside a port.
+  if (with_host_) needs.kinds |= kPortKind;
   for (const Requirement& requirement : requirements_) needs |= NeedsOf(requirement.expression);
   return needs;
 }
 
-std::vector<v1::Finding> Doctor::Examine(const v1::Host& host) const {
+std::vector<v1::Finding> Doctor::Examine(const v1::Host& host,
+                                         std::optional<EarlierLook> earlier) const {
   const Selected selected = selection_.Apply(host);
   std::vector<v1::Finding> findings;
-  Examination health(host);
+  Examination health(host, v1::SEVERITY_UNSPECIFIED, earlier);
   AddDeviceFindings(host, selected.devices, selection_.named(), health, findings);
-  if (with_host_) std::ranges::move(health.OfHost(), std::back_inserter(findings));
+  if (with_host_) std::ranges::move(health.OfHost().findings, std::back_inserter(findings));
   AddHostFindings(host, selection_.named().Mattering(selection_.needs().kinds, host, false),
                   findings);
   // A broken GPU has no ordinal, so `doctor cuda:0` must not pass for want of a patient.

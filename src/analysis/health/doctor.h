@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "analysis/check.h"
+#include "analysis/health/growth.h"
 #include "lsxpu/v1/reports.pb.h"
 #include "model/inventory.h"
 #include "query/selection.h"
@@ -20,7 +21,8 @@ class Doctor {
   Needs needs() const;
   // For each selected device, why it cannot be used and how healthy it is; then what concerns the
   // host's probes and settings.
-  std::vector<v1::Finding> Examine(const v1::Host& host) const;
+  std::vector<v1::Finding> Examine(const v1::Host& host,
+                                   std::optional<EarlierLook> earlier = std::nullopt) const;
 
  private:
   Selection selection_;

@@ -24,11 +24,24 @@ std::optional<Opinion> JudgeStart(const Facts& card) {
   if (failures == 0U) return {{v1::SEVERITY_OK, "the kernel log has no failed start"}};
   const std::string message =
       "the kernel log says that the driver could not start it, " + Counted(*failures, "time");
+  if (card[field::kStateCause] == v1::CAUSE_OTHER_KERNEL_DRIVER)
+    return {{v1::SEVERITY_INFO, message + "; another driver has it now"}};
   // Only a card that has started gives its temperature.
   if (card.Works() || card[field::kTemperature])
     return {{v1::SEVERITY_INFO, message + "; it answers now"}};
-  return {{v1::SEVERITY_FAILURE, message,
-           "Read the RmInitAdapter lines in dmesg, then power-cycle the machine."}};
+  return Fleeting({v1::SEVERITY_FAILURE, message,
+                   "Read the RmInitAdapter lines in dmesg, then power-cycle the machine."});
+}
+
+std::optional<Opinion> JudgeResets(const Facts& card) {
+  const auto resets = card[field::kNumResets];
+  if (card[field::kResetFailed] == true)
+    return Fleeting({v1::SEVERITY_FAILURE, "the kernel log says that its latest reset failed",
+                     "Restart the machine. If it happens again, have the card checked."});
+  if (resets > 0U)
+    return {{v1::SEVERITY_INFO, "the driver has reset it " + Counted(*resets, "time") +
+                                    ", often for a job's own hang"}};
+  return {{v1::SEVERITY_OK, "the kernel log has no reset"}};
 }
 
 std::optional<Opinion> JudgeLicence(const Facts& card) {
@@ -49,7 +62,11 @@ std::optional<Opinion> JudgeInforom(const Facts& card) {
 HealthChecks DriverChecks() {
   return {
       {"recovery_action", {&field::kRecoveryAction}, JudgeRecovery, {&field::kStateCause}},
-      {"start", {&field::kFailedStarts}, JudgeStart, {&field::kState, &field::kTemperature}},
+      {"start",
+       {&field::kFailedStarts},
+       JudgeStart,
+       {&field::kState, &field::kStateCause, &field::kTemperature}},
+      {"reset", {&field::kNumResets, &field::kResetFailed}, JudgeResets},
       {.id = "license",
        .fields = {&field::kLicensed},
        .judge = JudgeLicence,

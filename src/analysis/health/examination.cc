@@ -56,6 +56,36 @@ bool FailsAlone(const Field& field, const v1::Device& card, const Devices& like_
          });
 }
 
+void NoteIfFleeting(const HealthCheck& check, const Opinion& opinion, const std::string& remedy,
+                    Examination::Result& result) {
+  if (opinion.fleeting && opinion.severity == v1::SEVERITY_FAILURE)
+    result.fleeting.push_back(
+        MakeFinding(std::string(check.id), opinion.severity, opinion.message, remedy));
+}
+
+template <typename IsItsPlace>
+void AddKeptFailures(const v1::Host& host, const IsItsPlace& is_its_place,
+                     std::vector<v1::Finding>& findings) {
+  const std::string stays =
+      " This stays a failure until the machine restarts, or the saved file is deleted.";
+  for (const v1::KeptFailure& kept : host.kept_failures()) {
+    if (!is_its_place(kept.place())) continue;
+    std::erase_if(findings, [&](const v1::Finding& finding) {
+      return finding.id() == kept.id() && finding.severity() <= v1::SEVERITY_SKIPPED;
+    });
+    const auto again = std::ranges::find_if(findings, [&](const v1::Finding& finding) {
+      return finding.id() == kept.id() && finding.severity() == v1::SEVERITY_FAILURE;
+    });
+    if (again != findings.end()) {
+      if (!again->remedy().ends_with(stays)) *again->mutable_remedy() += stays;
+    } else {
+      findings.push_back(MakeFinding(Printable(kept.id()), v1::SEVERITY_FAILURE,
+                                     Printable("found at " + kept.time() + ": " + kept.message()),
+                                     Printable(kept.remedy()) + stays));
+    }
+  }
+}
+
 // A later release may find faults in readings that this one passes over.
 void AddFailuresOfNewerWriter(const v1::Device& card, std::vector<v1::Finding>& findings) {
   for (const std::string& id : card.failures()) {
@@ -75,15 +105,16 @@ const HealthChecks& AllHealthChecks() {
   static const HealthChecks kChecks = [] {
     HealthChecks checks;
     for (const auto& more : {MemoryChecks, PcieChecks, NvLinkChecks, PortChecks, HeatChecks,
-                             DriverChecks, XidChecks, SettingChecks, HostChecks})
+                             DriverChecks, XidChecks, SettingChecks, HostChecks, HostSettingChecks})
       std::ranges::move(more(), std::back_inserter(checks));
     return checks;
   }();
   return kChecks;
 }
 
-Examination::Examination(const v1::Host& host, v1::Severity mildest)
-    : host_(host), mildest_(mildest) {
+Examination::Examination(const v1::Host& host, v1::Severity mildest,
+                         std::optional<EarlierLook> earlier)
+    : host_(host), mildest_(mildest), earlier_(earlier) {
   // A card comes before its slices.
   for (const v1::Device& device : host.devices()) {
     if (IsCpu(device) || cards_.contains(CardOf(device))) continue;
@@ -103,6 +134,8 @@ const Examination::Result& Examination::Of(const v1::Device& device) {
     if (!first.of_host && (check.kinds & first.kinds).Has(KindOf(*card.device)))
       RunOnCard(check, card, result);
   }
+  AddKeptFailures(
+      host_, [&](const std::string& place) { return place == CardOf(device); }, result.findings);
   if (host_.newest_field() > NewestField()) AddFailuresOfNewerWriter(*card.device, result.findings);
   return result;
 }
@@ -110,8 +143,8 @@ const Examination::Result& Examination::Of(const v1::Device& device) {
 void Examination::RunOnCard(const HealthCheck& check, const Card& card, Result& result) const {
   const v1::Device& device = *card.device;
   const bool works = DriverWorks(device);
-  const auto [opinion, failed] =
-      Run(check, {host_, check.fields, check.context, *card.like_cards, all_cards_, &device});
+  const auto [opinion, failed] = Run(
+      check, {host_, check.fields, check.context, *card.like_cards, all_cards_, &device, earlier_});
   // What a card without a working driver does not tell follows from its state.
   const auto add = [&](v1::Severity severity, bool stands_out, const std::string& message,
                        std::string_view remedy = "") {
@@ -123,6 +156,7 @@ void Examination::RunOnCard(const HealthCheck& check, const Card& card, Result& 
   if (opinion) {
     const bool fault =
         opinion->severity == v1::SEVERITY_WARNING || opinion->severity == v1::SEVERITY_FAILURE;
+    if (fault) NoteIfFleeting(check, *opinion, FillRemedy(opinion->remedy, device), result);
     add(opinion->severity, fault, opinion->message, opinion->remedy);
     if (opinion->severity != v1::SEVERITY_SKIPPED && check.shows_health) result.any_reading = true;
   }
@@ -136,26 +170,32 @@ void Examination::RunOnCard(const HealthCheck& check, const Card& card, Result& 
   }
 }
 
-std::vector<v1::Finding> Examination::OfHost() const {
+Examination::Result Examination::OfHost() const {
   const bool has_gpu = std::ranges::any_of(
       all_cards_, [](const v1::Device* card) { return IsGpu(*card) && !IsBystander(*card); });
-  std::vector<v1::Finding> findings;
+  Result result;
   for (const HealthCheck& check : AllHealthChecks()) {
     const Field& first = *check.fields.front();
     if (!first.of_host || (!has_gpu && host_.num_missing_cards() == 0)) continue;
     const auto add = [&](v1::Severity severity, const std::string& message,
                          const std::string& remedy = "") {
       if (severity >= mildest_)
-        findings.push_back(MakeFinding(std::string(check.id), severity, message, remedy));
+        result.findings.push_back(MakeFinding(std::string(check.id), severity, message, remedy));
     };
     const auto [opinion, failed] =
-        Run(check, {host_, check.fields, check.context, all_cards_, all_cards_, nullptr});
-    if (opinion) add(opinion->severity, opinion->message, opinion->remedy);
+        Run(check, {host_, check.fields, check.context, all_cards_, all_cards_, nullptr, earlier_});
+    if (opinion) {
+      NoteIfFleeting(check, *opinion, opinion->remedy, result);
+      add(opinion->severity, opinion->message, opinion->remedy);
+    }
     if (failed != nullptr) add(v1::SEVERITY_UNKNOWN, DescribeGap(*failed, host_));
     if (!opinion && failed == nullptr)
       add(v1::SEVERITY_SKIPPED, WhySkipped(Read(first, host_), "the host"));
   }
-  return findings;
+  // Those of a card that has gone since are the host's too.
+  AddKeptFailures(
+      host_, [&](const std::string& place) { return !cards_.contains(place); }, result.findings);
+  return result;
 }
 
 }  // namespace lsxpu

@@ -22,15 +22,18 @@ class Examination {
     bool any_reading = false;
     // Why one of those could not tell.
     std::optional<std::string> doubt;
+    // The failures that a later look may not show.
+    std::vector<v1::Finding> fleeting;
   };
 
   // Findings milder than `mildest` are left out, since they are most of the cost in a fleet.
-  explicit Examination(const v1::Host& host, v1::Severity mildest = v1::SEVERITY_UNSPECIFIED);
+  explicit Examination(const v1::Host& host, v1::Severity mildest = v1::SEVERITY_UNSPECIFIED,
+                       std::optional<EarlierLook> earlier = std::nullopt);
 
   // A slice or partition has the health of its card.
   const Result& Of(const v1::Device& device);
   // Of a host without a GPU, only that one is gone.
-  std::vector<v1::Finding> OfHost() const;
+  Result OfHost() const;
 
  private:
   struct Card {
@@ -43,6 +46,7 @@ class Examination {
 
   const v1::Host& host_;
   v1::Severity mildest_;
+  std::optional<EarlierLook> earlier_;
   Devices all_cards_;
   std::map<std::string, Devices> by_product_;
   std::map<std::string_view, Card> cards_;

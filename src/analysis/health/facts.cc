@@ -24,6 +24,11 @@ Fact Facts::FactOf(const Field& field) const {
   return Fact::Of(field, *card_);
 }
 
+Growth Facts::GrowthOf(const Field& counter) const {
+  Consult(counter);
+  return lsxpu::GrowthOf(counter, scope_->earlier, scope_->host, card_);
+}
+
 bool Facts::Works() const {
   Consult(field::kState);
   return DriverWorks(*card_);

@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "analysis/health/growth.h"
 #include "model/field.h"
 #include "model/fields.h"
 #include "model/inventory.h"
@@ -25,6 +26,7 @@ class Facts {
     const Devices& cards;
     // Null where the host is judged.
     const v1::Device* judged;
+    std::optional<EarlierLook> earlier;
     // Those of `context` that the judge asked of the judged card or the host.
     Fields consulted;
   };
@@ -45,6 +47,8 @@ class Facts {
   Reading ReadingOf(const Field& field) const;
   // For a comparison with another card.
   Fact FactOf(const Field& field) const;
+  // Since the earlier look.
+  Growth GrowthOf(const Field& counter) const;
   // Its driver works, whatever a mask hides. Needs the field `state`.
   bool Works() const;
 

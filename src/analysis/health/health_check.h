@@ -16,7 +16,14 @@ struct Opinion {
   std::string message;
   // {card} and {reset} are filled in as the vendor's tools want them.
   std::string remedy;
+  // The kernel log or growth shows it, and so a later look may not.
+  bool fleeting = false;
 };
+
+inline Opinion Fleeting(Opinion opinion) {
+  opinion.fleeting = true;
+  return opinion;
+}
 
 // One finding of doctor. The judge says only what the known values show. Whether the check was
 // skipped or is unknown follows from `fields`, so a judge cannot pass what was not read.
@@ -46,11 +53,21 @@ HealthChecks DriverChecks();
 HealthChecks XidChecks();
 HealthChecks SettingChecks();
 HealthChecks HostChecks();
+HealthChecks HostSettingChecks();
 
 // A virtual machine has the card, or a share of it. Needs the field `virtualization`.
 inline bool IsInGuest(const Facts& card) {
   const auto mode = card[field::kVirtualization];
   return mode == v1::VIRTUALIZATION_PASSTHROUGH || mode == v1::VIRTUALIZATION_VGPU;
+}
+
+// The gravest, and of equals the first.
+inline std::optional<Opinion> Gravest(std::initializer_list<std::optional<Opinion>> opinions) {
+  std::optional<Opinion> gravest;
+  for (const std::optional<Opinion>& opinion : opinions) {
+    if (opinion && (!gravest || opinion->severity > gravest->severity)) gravest = opinion;
+  }
+  return gravest;
 }
 
 inline constexpr const char* kResetRemedy =

@@ -60,6 +60,8 @@ std::optional<Opinion> JudgeRas(const Facts& card) {
                  ": the data is poisoned, and fails whoever reads it",
              "Once its work has stopped, " + clear}};
   }
+  if (const Growth xgmi = card.GrowthOf(field::kXgmiErrors); xgmi.count > 0)
+    return {{v1::SEVERITY_INFO, "corrected errors on its xGMI links: " + xgmi.ToString()}};
   return {{v1::SEVERITY_OK, "no uncorrected error"}};
 }
 
@@ -141,6 +143,7 @@ HealthChecks MemoryChecks() {
       {.id = "ras",
        .fields = {&field::kEccUncorrected, &field::kEccUncorrectedAtLeast, &field::kEccDeferred},
        .judge = JudgeRas,
+       .context = {&field::kXgmiErrors},
        .kinds = kWithRas},
       {"sram",
        {&field::kSramUncorrected, &field::kSramUncorrectedLifetime, &field::kSramThresholdExceeded,

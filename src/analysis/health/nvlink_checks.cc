@@ -22,6 +22,14 @@ bool IsModule(const std::string& model) {
           std::ranges::any_of(std::array{"H100", "H200", "H800", "H20", "B200", "B300"}, has));
 }
 
+// Only in the cube mesh of eight P100s or V100s do the cards of a part have unequal links.
+bool MayHavePartOfMesh(const Facts& card) {
+  constexpr size_t kWholeMesh = 8;
+  const std::string model = card[field::kModel].value_or("");
+  return (Contains(model, "V100") || Contains(model, "P100")) &&
+         card.LikeCards().size() < kWholeMesh && IsInGuest(card);
+}
+
 std::optional<Opinion> JudgeNoLinkOnAnyCard(const Facts& card) {
   if (card[field::kFabricState] != v1::FABRIC_STATE_COMPLETED)
     return {{v1::SEVERITY_SKIPPED,
@@ -53,7 +61,7 @@ std::optional<Opinion> JudgeNvLinks(const Facts& card) {
                            fmt::format("{} of {} NVLinks are up", *links, *most), kLinksDownRemedy};
   if (any_peer([](const Facts& peer) { return peer[field::kNvswitchLinks] > 0U; })) return failure;
   const bool without_bridge = links == 0U && !IsModule(card[field::kModel].value_or(""));
-  if (!without_bridge && !(links > 0U && IsInGuest(card)))
+  if (!without_bridge && !(links > 0U && MayHavePartOfMesh(card)))
     return card.ReadingOf(field::kVirtualization).failed() && links > 0U ? std::nullopt
                                                                          : std::optional(failure);
   if (any_peer([](const Facts& peer) { return peer.ReadingOf(field::kNvswitchLinks).failed(); }))
@@ -68,11 +76,24 @@ std::optional<Opinion> JudgeNvLinkErrors(const Facts& card) {
   // DCGM's limits.
   constexpr double kMostErrorRate = 1e-12;
   constexpr double kMostSymbolErrorRate = 15e-238;
+  constexpr double kMostErrorsASecond = 99;
+  const std::string check_links =
+      "Reset the GPU ({reset}). If it happens again, have its links checked.";
   const std::string watch =
-      "Look again later. If it grows, reset the GPU ({reset}), and then have its links checked.";
+      "See with --save and --since whether it grows. If so, reset the GPU ({reset}), and then have "
+      "its links checked.";
   if (const auto times = card[field::kNvlinkFailedRecoveries]; times > 0U) {
     return {{v1::SEVERITY_FAILURE, "a link could not be recovered, " + Counted(*times, "time"),
-             "Reset the GPU ({reset}). If it happens again, have its links checked."}};
+             check_links}};
+  }
+
+  if (const Growth retries = card.GrowthOf(field::kNvlinkRetries); retries.count > 0)
+    return Fleeting({v1::SEVERITY_FAILURE,
+                     "new NVLink replays or recoveries: " + retries.ToString(), check_links});
+  if (const Growth errors = card.GrowthOf(field::kNvlinkErrors); errors.count > 0) {
+    const bool many = errors.Exceeds(kMostErrorsASecond, std::chrono::seconds(1));
+    return Fleeting({many ? v1::SEVERITY_FAILURE : v1::SEVERITY_WARNING,
+                     "new NVLink errors: " + errors.ToString(), check_links});
   }
   if (const auto errors = card[field::kNvlinkErrors]; errors > 0U)
     return {{v1::SEVERITY_WARNING, Counted(*errors, "NVLink error") + " so far", watch}};
@@ -128,7 +149,7 @@ HealthChecks NvLinkChecks() {
        {&field::kNvswitchLinks, &field::kFabricState, &field::kVirtualization, &field::kModel}},
       {"nvlink_errors",
        {&field::kNvlinkErrors, &field::kNvlinkFailedRecoveries, &field::kNvlinkMinorErrors,
-        &field::kNvlinkErrorRate, &field::kNvlinkSymbolErrorRate},
+        &field::kNvlinkErrorRate, &field::kNvlinkSymbolErrorRate, &field::kNvlinkRetries},
        JudgeNvLinkErrors},
       {"fabric",
        {&field::kFabricState, &field::kFabricHealth, &field::kFabricFaults, &field::kFabricClique,

@@ -13,8 +13,10 @@ namespace lsxpu {
 namespace {
 
 Fields SettingsOfLikeCards() {
-  return {&field::kMemorySize,   &field::kEccEnabled, &field::kPowerLimit,
-          &field::kVbiosVersion, &field::kFrequency,  &field::kMemoryFrequency};
+  return {&field::kMemorySize,       &field::kEccEnabled,
+          &field::kPowerLimit,       &field::kVbiosVersion,
+          &field::kFrequency,        &field::kMemoryFrequency,
+          &field::kApplicationClock, &field::kApplicationMemoryClock};
 }
 
 // Boards of different makers may well differ, and so may a whole card and a partition.

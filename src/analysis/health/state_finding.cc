@@ -67,8 +67,13 @@ v1::Finding JudgeState(const v1::Device& device, const v1::Host& host, const Nam
   const bool unwanted = IsBystander(device) ||
                         (IsPort(device) && device.state() == v1::STATE_DENIED) ||
                         device.state() == v1::STATE_UNSUPPORTED;
+  // An NPU comes with the laptop, while a TPU or a Gaudi is there to be used.
+  const bool undriven_chip = device.category() == v1::CATEGORY_ACCELERATOR &&
+                             KindOf(device) != v1::KIND_NPU &&
+                             device.state_cause() == v1::CAUSE_NO_KERNEL_DRIVER;
   if (unwanted && device.state() != v1::STATE_BROKEN && !named.Has(device))
-    finding.set_severity(std::min(finding.severity(), v1::SEVERITY_INFO));
+    finding.set_severity(
+        std::min(finding.severity(), undriven_chip ? v1::SEVERITY_WARNING : v1::SEVERITY_INFO));
   return finding;
 }
 

@@ -74,7 +74,7 @@ XidMeaning MeaningOf(const XidReports& xid, const Facts& card) {
 
 std::optional<Opinion> JudgeXids(const Facts& card) {
   constexpr uint32_t kFellOffTheBus = 79;
-  Opinion opinion = {v1::SEVERITY_OK};
+  Opinion opinion = Fleeting({v1::SEVERITY_OK});
   List reports;
   bool fell_off = false;
   for (const XidReports& xid : card[field::kXids].value_or(std::vector<XidReports>())) {

@@ -49,7 +49,8 @@ std::string RoutineSummary(const std::vector<const v1::Finding*>& findings) {
   std::vector<std::string> passed;
   std::vector<std::string> skipped;
   for (const v1::Finding* finding : findings) {
-    if (finding->id() == "usable" || finding->id() == "no_gpu" || finding->id() == "requirement") {
+    if (std::ranges::count(Words("usable no_gpu requirement kernel_log since"), finding->id()) >
+        0) {
       parts.push_back(finding->message());
     } else {
       (finding->severity() == v1::SEVERITY_OK ? passed : skipped).push_back(finding->id());

@@ -1,9 +1,9 @@
 #include "probe/accelerators/backend.h"
 
 #include <algorithm>
-#include <cerrno>
 
 #include "model/inventory.h"
+#include "model/printable.h"
 #include "model/strings.h"
 #include "probe/base/diagnosis.h"
 #include "probe/pci/pci.h"
@@ -23,11 +23,23 @@ bool IsSecondFunction(const v1::Device& card, const PciCards& cards) {
          });
 }
 
+// Gaudi's driver has such a file. It is also "in reset" for a moment after each job.
+std::optional<Diagnosis> DiagnoseStatus(const Answer<std::string>& status) {
+  if (status.failed())
+    return Diagnosis{v1::STATE_UNKNOWN, v1::CAUSE_PROBE_FAILED, status.gap().reason};
+  const std::string word = Lower(status.ValueOr("operational"));
+  if (word == "operational") return std::nullopt;
+  const std::string reason = "its driver reports the status " + Quoted(word);
+  if (word == "malfunction" || word == "disabled" || word == "needs reset")
+    return Diagnosis{v1::STATE_BROKEN, v1::CAUSE_HARDWARE_FAULT, reason};
+  return Diagnosis{v1::STATE_UNKNOWN, v1::CAUSE_PROBE_FAILED, reason};
+}
+
 void ProbeAccelerators(const SysDir& root, const PciCards& cards, Reporter& reporter) {
   for (const v1::Device& card : cards) {
     Sighting sighting;
-    if (Lower(PciDir(root, card.pci_bus_id()).Line("status").ValueOr("")) == "malfunction")
-      sighting.set_error(EIO);
+    if (const auto stop = DiagnoseStatus(PciDir(root, card.pci_bus_id()).Line("status")))
+      Apply(*stop, *sighting.mutable_device());
     reporter.Send(sighting);
   }
 }
@@ -56,9 +68,8 @@ class AcceleratorBackend : public Backend {
       }
       const int position = static_cast<int>(i);
       const bool asked = position < findings.sightings_size();
-      if (asked && findings.sightings(position).error() != 0) {
-        SetState(device, v1::STATE_BROKEN, v1::CAUSE_HARDWARE_FAULT,
-                 "its driver reports a malfunction");
+      if (asked && findings.sightings(position).device().has_state()) {
+        device.MergeFrom(findings.sightings(position).device());
       } else if (!device.has_state()) {
         device.set_state(v1::STATE_USABLE);
         if (!asked)

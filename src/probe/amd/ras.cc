@@ -62,6 +62,8 @@ void ReadAmdErrorCounts(const SysDir& ras, v1::Device& device) {
   }
   const bool whole = gap.how != Known::kFailed;
   if (blocks.empty() || !whole) MarkGaps(device, fields, gap);
+  Record(device, field::kXgmiErrors,
+         blocks.contains("xgmi_wafl") ? Answer(blocks.at("xgmi_wafl").corrected) : Gap());
   if (blocks.empty()) return;
   BlockCounts sum;
   Answer<uint64_t> deferred = Gap();

@@ -3,8 +3,6 @@
 #include "model/fields.h"
 
 namespace lsxpu {
-namespace {
-
 Answer<uint64_t> MeminfoBytes(const SysDir& dir, const std::string& key) {
   constexpr uint64_t kMostKib = uint64_t{1} << 43U;
   return dir.Parsed("meminfo", [&](std::string_view meminfo) -> std::optional<uint64_t> {
@@ -14,8 +12,6 @@ Answer<uint64_t> MeminfoBytes(const SysDir& dir, const std::string& key) {
     return kib && *kib < kMostKib ? std::optional(*kib * 1024) : std::nullopt;
   });
 }
-
-}  // namespace
 
 Answer<uint64_t> NodeBytes(const SysDir& nodes, unsigned id, const std::string& key) {
   const std::string number = std::to_string(id);

@@ -11,7 +11,8 @@ namespace lsxpu {
 
 inline constexpr const char* kNodeDir = "sys/devices/system/node";
 
-// One line of a NUMA node's meminfo.
+// One line of the meminfo in `dir`, and one of a NUMA node's.
+Answer<uint64_t> MeminfoBytes(const SysDir& dir, const std::string& key);
 Answer<uint64_t> NodeBytes(const SysDir& nodes, unsigned id, const std::string& key);
 
 // Sets memory_size and memory_free to the host's RAM. That leaves out GPU memory that shows as

@@ -14,6 +14,11 @@ bool IsCgroupMount(std::string_view line) {
   return Contains(line, " cgroup ") || Contains(line, " cgroup2 ") || Contains(line, " cpuset ");
 }
 
+// Version 1 lets anyone make a hierarchy and name it. Without a controller it limits nothing.
+bool IsOnlyNamed(std::string_view options) {
+  return Contains(options, "name=") && !Contains(options, "cpu") && !Contains(options, "memory");
+}
+
 // `edit` gives a line's new text, or nothing to leave it out.
 template <typename Edit>
 std::string EditLines(std::string_view text, const Edit& edit) {
@@ -120,7 +125,9 @@ bool Censor::Admits(const std::string& path) const {
   const std::string_view name = Split(path, '/').back();
   const bool of_a_process = path.starts_with("/proc/") && IsDigit(path[6]);
   return (within("/proc") || within("/sys") || std::ranges::any_of(cgroup_mounts_, within)) &&
-         !of_a_process && name != "hostname" && name != "boot_id";
+         !of_a_process && name != "hostname" && name != "boot_id" &&
+         // It holds a serial number.
+         name != "config";
 }
 
 std::string Censor::CgroupPath(std::string_view path) const {
@@ -148,14 +155,21 @@ std::string Censor::Contents(const std::string& path, const std::string& text) c
   if (name == "osrelease") return ReplaceHostName(text, host_name_, "host");
   if (name == "ibdev") return ScrambleLongHex(text);
   if (name == "information") return EditLines(text, KeepCardFact);
-  if (path == "/proc/self/status") return KeepLines(text, "Cpus_allowed_list");
+  if (path == "/proc/self/status")
+    return KeepLines(text, "CapEff") + KeepLines(text, "Cpus_allowed_list");
+  if (name == "interrupts")
+    return FindValue(text, "MCE") ? fmt::format("MCE: {}\n", *FindValue(text, "MCE")) : "";
+  // After the first policy come the paths of mapped files.
+  if (name == "numa_maps")
+    return "0 " + std::string(Split(text, ' ').size() > 1 ? Split(text, ' ')[1] : "") + "\n";
   if (name == "hwloc-nofile-info") return KeepLines(text, "Architecture");
   // Its last words name who built the module, and where.
   if (path == "/proc/driver/nvidia/version")
     return text.substr(0, text.find_first_of("(\n")) + "\n";
   if (path == "/proc/self/cgroup" || path == "/proc/self/cpuset") {
-    return EditLines(text, [&](std::string_view line) {
+    return EditLines(text, [&](std::string_view line) -> std::optional<std::string> {
       const size_t slash = std::min(line.find('/'), line.size());
+      if (IsOnlyNamed(line.substr(0, slash))) return std::nullopt;
       return std::string(line.substr(0, slash)) + CgroupPath(line.substr(slash));
     });
   }
@@ -163,7 +177,17 @@ std::string Censor::Contents(const std::string& path, const std::string& text) c
     return EditLines(text, [&](std::string_view line) -> std::optional<std::string> {
       const auto given = Words(line);
       std::vector<std::string> words(given.begin(), given.end());
-      if (!IsCgroupMount(line) || words.size() < 5) return std::nullopt;
+      if (name == "mountinfo" && words.size() > 4 && words[4] == "/dev/shm" &&
+          Contains(line, " - tmpfs ")) {
+        const size_t size = words.back().find("size=");
+        return "1 0 0:0 / /dev/shm rw - tmpfs shm " +
+               (size == std::string::npos
+                    ? "rw"
+                    : std::string(Split(std::string_view(words.back()).substr(size), ',').front()));
+      }
+      if (!IsCgroupMount(line) || words.size() < 5 ||
+          IsOnlyNamed(name == "mounts" ? words[3] : words.back()))
+        return std::nullopt;
       if (name == "mountinfo") words[3] = CgroupPath(words[3]);
       std::string& point = words[name == "mountinfo" ? 4 : 1];
       point = Path(point);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <vector>
 
 #include "model/printable.h"
@@ -15,6 +16,8 @@ struct CgroupMount {
   std::string point;
   std::string_view type;
   std::string_view options;
+  // Empty in the older table.
+  std::string_view id;
 };
 
 // The directories of this process's cgroup and of its ancestors, innermost first.
@@ -34,6 +37,19 @@ std::string UnescapeMountPath(std::string_view path) {
   return ReplaceAll(ReplaceAll(path, "\\040", " "), "\\134", "\\");
 }
 
+// Whether some mount at or above `point` is none of those that the mount `id` stands on.
+bool MayBeCovered(std::string_view table, std::string_view id, std::string_view point) {
+  std::map<std::string_view, std::string_view> parents;
+  for (const std::string_view line : Split(table, '\n')) {
+    const auto words = Words(line.substr(0, line.find(" - ")));
+    if (words.size() > 4 && words[4] != "/" &&
+        (std::string(point) + "/").starts_with(std::string(words[4]) + "/"))
+      parents[words[0]] = words[1];
+  }
+  while (parents.contains(id)) id = parents.extract(id).mapped();
+  return !parents.empty();
+}
+
 class CgroupReader {
  public:
   explicit CgroupReader(const SysDir& root) : root_(root) {
@@ -47,7 +63,7 @@ class CgroupReader {
       const auto dash = std::ranges::find(words, "-");
       if (dash - words.begin() >= 6 && words.end() - dash >= 4) {
         mounts_.push_back(
-            {UnescapeMountPath(words[3]), UnescapeMountPath(words[4]), dash[1], dash[3]});
+            {UnescapeMountPath(words[3]), UnescapeMountPath(words[4]), dash[1], dash[3], words[0]});
       } else if (words.size() == 6) {
         mounts_.push_back({"/", UnescapeMountPath(words[1]), words[2], words[3]});
       }
@@ -61,6 +77,7 @@ class CgroupReader {
     const auto cpu = LevelsToRoot(Locate("cpu"));
     const auto memory = LevelsToRoot(Locate("memory"));
     if (cpu && memory && !damage_) limits.levels = std::max(*cpu, *memory);
+    limits.hides_ancestors = !memory && !Locate("memory").directories.empty();
     limits.damage = damage_;
     return limits;
   }
@@ -116,12 +133,9 @@ class CgroupReader {
     constexpr uint64_t kNone = uint64_t{1} << 62U;
     const Ancestry ancestry = Locate("memory");
     left = limit = Start<uint64_t>(ancestry);
-    const auto take = [&](const std::string& directory, const std::string& name,
-                          std::string_view key = "") {
+    const auto take = [&](const std::string& directory, const std::string& name) {
       const std::string file = directory + "/" + name;
-      const auto contents = Read(file, limit);
-      const auto text = contents && !key.empty() ? FindValue(*contents, key, ' ')
-                                                 : std::optional<std::string_view>(contents);
+      const auto text = Read(file, limit);
       if (!text || text == "max") return;
       const auto bytes = ParseInteger<uint64_t>(*text);
       if (bytes >= kNone) return;
@@ -133,9 +147,22 @@ class CgroupReader {
       // Above this one the kernel slows the job to a crawl.
       if (ancestry.unified) take(directory, "memory.high");
     }
-    // This one also shows the ancestors that a container hides.
-    if (!ancestry.unified && !ancestry.directories.empty())
-      take(ancestry.directories.back(), "memory.stat", "hierarchical_memory_limit");
+    // Version 1 tells the limit of an ancestor that a container hides, but not what its other
+    // children use.
+    if (!ancestry.unified && !ancestry.directories.empty()) {
+      const std::string& top = ancestry.directories.back();
+      const std::string stat = Read(top + "/memory.stat", limit).value_or("");
+      const auto text = FindValue(stat, "hierarchical_memory_limit", ' ');
+      const auto above = text ? ParseInteger<uint64_t>(*text) : kNone;
+      if (above < std::min(kNone, ParseInteger<uint64_t>(
+                                      Read(top + "/memory.limit_in_bytes", limit).value_or(""))
+                                      .value_or(kNone))) {
+        if (!limit.value || above < limit.value)
+          left = {.gap = Gap{Known::kNotRead,
+                             "the limit is shared with cgroups that are out of sight"}};
+        Tighten(limit, top + "/memory.stat", above);
+      }
+    }
     if (limit.gap) left = limit;
   }
 
@@ -147,10 +174,13 @@ class CgroupReader {
       left = {.gap = Gap{Known::kNotRead, "the cgroup does not tell its use of memory"}};
     if (!text) return;
     const std::string stat = Read(directory + "/memory.stat", left).value_or("");
-    const uint64_t cache =
-        ParseInteger<uint64_t>(
-            FindValue(stat, unified ? "inactive_file" : "total_inactive_file", ' ').value_or(""))
-            .value_or(0);
+    const auto figure = [&](const std::string& key) {
+      return ParseInteger<uint64_t>(FindValue(stat, key, ' ').value_or("")).value_or(0);
+    };
+    // Clean file cache gives way, active or not. Shared memory is on neither list.
+    const std::string all = unified ? "" : "total_";
+    const uint64_t files = figure(all + "active_file") + figure(all + "inactive_file");
+    const uint64_t cache = files - std::min(files, figure(unified ? "file_dirty" : "total_dirty"));
     const auto used = ParseInteger<uint64_t>(*text);
     Tighten(left, file,
             used ? std::optional(limit - std::min(limit, *used - std::min(*used, cache)))
@@ -234,11 +264,15 @@ class CgroupReader {
       if (!(*path + "/").starts_with(below + "/") ||
           Contains(path->substr(below.size()) + "/", "/../"))
         continue;
-      ancestry.out_of_sight = false;
       std::vector<std::string> directories = {mount.point};
       for (const std::string_view part : Split(std::string_view(*path).substr(below.size()), '/')) {
         if (!part.empty()) directories.push_back(directories.back() + "/" + std::string(part));
       }
+      // A sandbox may mount a new /sys over the old, which the table goes on listing.
+      if (!mount.id.empty() && !root_.MayExist("." + directories.back() + "/cgroup.procs") &&
+          MayBeCovered(table_, mount.id, mount.point))
+        continue;
+      ancestry.out_of_sight = false;
       // Of several mounts, the one that shows the most ancestors.
       if (directories.size() > ancestry.directories.size()) {
         ancestry.directories.assign(directories.rbegin(), directories.rend());

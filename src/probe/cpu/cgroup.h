@@ -32,6 +32,8 @@ struct CgroupLimits {
   CgroupLimit<CpuSet> memory_nodes;
   // Set if every cgroup up to the machine's root was read, so that no limit is hidden.
   std::optional<uint32_t> levels;
+  // The top of the memory hierarchy that can be seen is not the machine's root.
+  bool hides_ancestors = false;
   // The first file that could not be read or understood.
   std::optional<std::string> damage;
 };

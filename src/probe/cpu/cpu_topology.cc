@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <memory>
 #include <stdexcept>
+#include <utility>
 
 #include "probe/cpu/hwloc_guard.h"
 
@@ -44,6 +45,9 @@ std::vector<Core> ReadCores(const SysDir& root) {
   ConfigureHwloc(root);
   const Topology topology = LoadTopology(root);
   std::vector<Core> cores;
+  // Not by hwloc's own index, which starts anew for cores that lie at another depth of its tree.
+  const hwloc_obj* last_core = nullptr;
+  std::vector<const hwloc_obj*> packages;
   for (hwloc_obj_t cpu = hwloc_get_obj_by_type(topology.get(), HWLOC_OBJ_PU, 0); cpu != nullptr;
        cpu = cpu->next_cousin) {
     const auto* core = hwloc_get_ancestor_obj_by_type(topology.get(), HWLOC_OBJ_CORE, cpu);
@@ -53,10 +57,11 @@ std::vector<Core> ReadCores(const SysDir& root) {
       throw std::runtime_error("/sys/devices/system/cpu gives no core or no package for CPU " +
                                std::to_string(cpu->os_index));
     }
-    cores.resize(std::max<size_t>(cores.size(), core->logical_index + 1));
-    Core& entry = cores[core->logical_index];
+    if (std::exchange(last_core, core) != core) cores.emplace_back();
+    if (packages.empty() || packages.back() != package) packages.push_back(package);
+    Core& entry = cores.back();
     entry.cpus.insert(cpu->os_index);
-    entry.package = package->logical_index;
+    entry.package = static_cast<unsigned>(packages.size() - 1);
     for (const hwloc_obj* above = cpu; above != nullptr; above = above->parent) {
       if (hwloc_obj_type_is_dcache(above->type) == 0 || above->attr->cache.size == 0) continue;
       const unsigned index = above->attr->cache.depth - 1;

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "probe/base/host_memory.h"
+#include "probe/cpu/allowed_nodes.h"
 
 namespace lsxpu {
 namespace {
@@ -67,23 +68,6 @@ Answer<uint64_t> ResourceLimit(const SysDir& root) {
   });
 }
 
-Answer<uint64_t> MemoryOfAllowedNodes(const CgroupLimit<CpuSet>& allowed,
-                                      const std::vector<v1::NumaNode>& nodes) {
-  if (!allowed.value) return allowed.gap.value_or(Gap());
-  const auto is_allowed = [&](const v1::NumaNode& node) {
-    return allowed.value->contains(node.id());
-  };
-  if (std::ranges::all_of(nodes, is_allowed)) return Gap();
-  uint64_t sum = 0;
-  for (const v1::NumaNode& node : nodes) {
-    if (!is_allowed(node) || node.has_gpu()) continue;
-    if (!node.has_memory_size())
-      return Gap{Known::kFailed, "the size of an allowed NUMA node could not be read"};
-    sum += node.memory_size();
-  }
-  return sum;
-}
-
 // A cap that is missing is none. One that could not be read leaves the figure open.
 Answer<uint64_t> Capped(Answer<uint64_t> bytes, std::initializer_list<Answer<uint64_t>> caps) {
   for (const Answer<uint64_t>& cap : caps) {
@@ -101,12 +85,14 @@ void DescribeMemoryLimits(const SysDir& root, const CgroupLimits& limits,
   if (!cpu.has_memory_size()) return;
   const auto ordinary = ReservedHugePages(root).Map(
       [&](uint64_t huge) { return cpu.memory_size() - std::min(huge, cpu.memory_size()); });
-  const auto usable = Capped(
-      cpu.memory_size(), {ordinary, cap(limits.memory),
-                          MemoryOfAllowedNodes(limits.memory_nodes, nodes), ResourceLimit(root)});
+  const NodeMemory of_nodes = MemoryOfAllowedNodes(root, limits.memory_nodes, nodes);
+  const auto usable = Capped(cpu.memory_size(),
+                             {ordinary, cap(limits.memory), of_nodes.usable, ResourceLimit(root)});
+  if (limits.hides_ancestors || limits.levels)
+    cpu.set_memory_is_upper_bound(limits.hides_ancestors);
   Record(cpu, field::kUsableMemory, usable);
   if (!cpu.has_memory_free()) return;
-  const auto free = Capped(cpu.memory_free(), {usable, cap(limits.memory_left)});
+  const auto free = Capped(cpu.memory_free(), {usable, cap(limits.memory_left), of_nodes.free});
   cpu.clear_memory_free();
   Record(cpu, field::kMemoryFree, free);
 }

@@ -7,6 +7,7 @@
 #include "model/inventory.h"
 #include "model/pci_address.h"
 #include "model/strings.h"
+#include "probe/base/answer.h"
 #include "probe/host/log_patterns.h"
 #include "probe/pci/pci.h"
 
@@ -37,22 +38,44 @@ Fields CountsOf(v1::Kind kind) {
   return fields;
 }
 
+Fields LogFieldsOfHost() {
+  Fields fields = CountsOf(v1::KIND_UNSPECIFIED);
+  fields.insert(fields.end(), {&host_field::kNumMissingCards, &host_field::kKernelLogReach});
+  return fields;
+}
+
+void AddOne(const Field& count, google::protobuf::Message& subject) {
+  const Value before = count.get(subject);
+  count.set(subject, IsAbsent(before) ? 1.0 : std::get<double>(before) + 1);
+}
+
+// The record is "priority,sequence,microseconds,flags;text".
+std::optional<uint64_t> AgeOf(std::string_view record, std::optional<uint64_t> uptime_seconds) {
+  const auto head = Split(record.substr(0, record.find(';')), ',');
+  const auto microseconds = head.size() < 3 ? std::nullopt : ParseInteger<uint64_t>(head[2]);
+  if (!microseconds || !uptime_seconds) return std::nullopt;
+  return *uptime_seconds - std::min(*uptime_seconds, *microseconds / 1'000'000);
+}
+
 // The sightings are marked `offered` if the card is still on PCI.
 void ProbeKernelLog(const SysDir& root, Reporter& reporter) {
   const auto log = root.Records("dev/kmsg");
   if (!log) {
     const bool out_of_reach =
         !log.failed() || log.gap().error == EPERM || log.gap().error == EACCES;
-    MarkGap(*reporter.findings().mutable_host(), host_field::kNumMissingCards,
-            out_of_reach
-                ? Gap{Known::kNotRead, "reading the kernel log needs /dev/kmsg and CAP_SYSLOG"}
-                : log.gap());
+    MarkGaps(*reporter.findings().mutable_host(), LogFieldsOfHost(),
+             out_of_reach
+                 ? Gap{Known::kNotRead, "reading the kernel log needs /dev/kmsg and CAP_SYSLOG"}
+                 : log.gap());
     return;
   }
-  reporter.findings().mutable_host()->set_num_missing_cards(0);
+
   const auto uptime =
       ParseInteger<uint64_t>(Split(root.Line("proc/uptime").ValueOr(""), '.').front());
-  for (auto& [address, card] : ParseKernelLog(*log, uptime)) {
+  LogFacts facts = ParseKernelLog(*log, uptime);
+  facts.host.set_num_missing_cards(0);
+  *reporter.findings().mutable_host() = std::move(facts.host);
+  for (auto& [address, card] : facts.cards) {
     Sighting& seen = *reporter.findings().add_sightings();
     seen.set_offered(static_cast<bool>(PciDir(root, address)));
     *seen.mutable_device() = std::move(card);
@@ -70,6 +93,8 @@ bool IsAbout(const v1::Device& logged, const v1::Device& device) {
 
 void AddLogFacts(const Findings& log, v1::Device& device) {
   const Fields counts = CountsOf(KindOf(device));
+  if (IsPort(device) && device.kernel_driver() != "mlx5_core")
+    return MarkGaps(device, counts, Gap());
   const auto is_of_kind = [&](const Sighting& seen) {
     return KindOf(seen.device()) == KindOf(device);
   };
@@ -89,42 +114,36 @@ void AddLogFacts(const Findings& log, v1::Device& device) {
 
 }  // namespace
 
-std::map<std::string, v1::Device> ParseKernelLog(std::string_view log,
-                                                 std::optional<uint64_t> uptime_seconds) {
+LogFacts ParseKernelLog(std::string_view log, std::optional<uint64_t> uptime_seconds) {
   // Any program may write to the log, but only with a facility, which adds at least this.
   constexpr unsigned kFirstUserPriority = 8;
-  std::map<std::string, v1::Device> cards;
-  // "priority,sequence,microseconds,flags;text".
+  LogFacts facts;
+  for (const Field* count : CountsOf(v1::KIND_UNSPECIFIED)) count->set(facts.host, 0.0);
+  const auto reach = log.empty() ? 0 : AgeOf(log, uptime_seconds);
+  Record(facts.host, host_field::kKernelLogReach, reach ? Answer(*reach) : Gap());
   for (const std::string_view record : Split(log, '\n')) {
-    const size_t start = record.find(';');
-    LogLine line = {record.substr(start + 1)};
+    const std::string_view text = record.substr(record.find(';') + 1);
     const auto pattern = std::ranges::find_if(LogPatterns(), [&](const LogPattern& one) {
-      return line.text.starts_with(one.start) && Contains(line.text, one.words);
+      return text.starts_with(one.start) && Contains(text, one.words);
     });
     if (pattern == LogPatterns().end()) continue;
-    const auto head = Split(record.substr(0, start), ',');
-    const auto address = FirstAddressIn(line.text);
-    if (!address || head.size() < 3 ||
-        ParseInteger<unsigned>(head[0]).value_or(kFirstUserPriority) >= kFirstUserPriority)
+    const auto priority = ParseInteger<unsigned>(Split(record, ',').front());
+    const auto address = FirstAddressIn(text);
+    if (!address || priority.value_or(kFirstUserPriority) >= kFirstUserPriority) continue;
+    if (pattern->count->of_host) {
+      AddOne(*pattern->count, facts.host);
       continue;
-    const auto microseconds = ParseInteger<uint64_t>(head[2]);
-    if (microseconds && uptime_seconds >= *microseconds / 1'000'000)
-      line.age = *uptime_seconds - *microseconds / 1'000'000;
-
-    v1::Device& card = cards[address->ToString()];
+    }
+    v1::Device& card = facts.cards[address->ToString()];
     if (!card.has_kind()) card = NewDevice(VendorOf(pattern->kind));
     card.set_pci_bus_id(address->ToString());
-    if (pattern->note != nullptr) {
-      pattern->note(line, card);
-    } else {
-      const Value before = pattern->count->get(card);
-      pattern->count->set(card, IsAbsent(before) ? 1.0 : std::get<double>(before) + 1);
-    }
+    pattern->note != nullptr ? pattern->note({text, AgeOf(record, uptime_seconds)}, card)
+                             : AddOne(*pattern->count, card);
   }
-  for (auto& [address, card] : cards)
+  for (auto& [address, card] : facts.cards)
     std::sort(card.mutable_xids()->pointer_begin(), card.mutable_xids()->pointer_end(),
               [](const v1::Xid* a, const v1::Xid* b) { return a->code() < b->code(); });
-  return cards;
+  return facts;
 }
 
 KernelLog::KernelLog(ProbePool& pool) : probe_(pool.Add(kLogProbe, kinds())) {}
@@ -140,7 +159,7 @@ void KernelLog::AddTo(v1::Host& host) {
   Findings log = probe_.Wait(Probe::Role::kDescribes, host);
   if (IsFailure(log.outcome())) {
     log.clear_host();
-    MarkGap(*log.mutable_host(), host_field::kNumMissingCards, GapOfProbe(kLogProbe, log));
+    MarkGaps(*log.mutable_host(), LogFieldsOfHost(), GapOfProbe(kLogProbe, log));
   }
   host.MergeFrom(log.host());
   const Reading read = Read(host_field::kNumMissingCards, log.host());
@@ -151,7 +170,8 @@ void KernelLog::AddTo(v1::Host& host) {
   if (!read.known()) return;
   for (const Sighting& seen : log.sightings()) {
     const auto is_it = [&](const v1::Device& device) { return IsAbout(seen.device(), device); };
-    if (!seen.offered() && std::ranges::none_of(host.devices(), is_it))
+    // An adapter that is gone may have been a virtual function.
+    if (IsGpu(seen.device()) && !seen.offered() && std::ranges::none_of(host.devices(), is_it))
       host.add_missing_cards(seen.device().pci_bus_id());
   }
   host.set_num_missing_cards(static_cast<uint32_t>(host.missing_cards_size()));

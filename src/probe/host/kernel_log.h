@@ -10,9 +10,13 @@
 
 namespace lsxpu {
 
-// What the text of /dev/kmsg says of each card, by its address.
-std::map<std::string, v1::Device> ParseKernelLog(std::string_view log,
-                                                 std::optional<uint64_t> uptime_seconds);
+// What the text of /dev/kmsg says.
+struct LogFacts {
+  v1::Host host;
+  // By address.
+  std::map<std::string, v1::Device> cards;
+};
+LogFacts ParseKernelLog(std::string_view log, std::optional<uint64_t> uptime_seconds);
 
 // Reads the log once for all vendors.
 class KernelLog {

@@ -40,10 +40,39 @@ void NoteFall(const LogLine& line, v1::Device& card) {
   if (v1::Xid& xid = EntryOf(kFallenOffTheBus, line, card); xid.count() == 0) Count(xid, card);
 }
 
+// "amdgpu 0000:63:00.0: amdgpu: GPU reset(1) succeeded!", or "failed".
+void NoteReset(const LogLine& line, v1::Device& card) {
+  card.set_num_resets(card.num_resets() + 1);
+  card.set_reset_failed(!Contains(line.text, ") succeeded"));
+}
+
+void NoteFirmwareError(const LogLine& /*line*/, v1::Device& adapter) {
+  adapter.set_firmware_errors(adapter.firmware_errors() + 1);
+  adapter.set_firmware_recovered(false);
+}
+
+void NoteRecovery(const LogLine& /*line*/, v1::Device& adapter) {
+  if (adapter.firmware_errors() > 0) adapter.set_firmware_recovered(true);
+}
+
 constexpr auto kLogPatterns = std::to_array<LogPattern>({
     {v1::KIND_CUDA, "NVRM: Xid (", "", &field::kNumXids, NoteXid},
     {v1::KIND_CUDA, "NVRM: ", "fallen off the bus", &field::kNumXids, NoteFall},
     {v1::KIND_CUDA, "NVRM: ", "RmInitAdapter failed", &field::kFailedStarts},
+    {v1::KIND_UNSPECIFIED, "nvidia-nvswitch", ", Fatal", &host_field::kNvswitchFatalErrors},
+    {v1::KIND_UNSPECIFIED, "nvidia-nvswitch", ", Non-fatal", &host_field::kNvswitchNonfatalErrors},
+    {v1::KIND_ROCM, "amdgpu ", "GPU reset(", &field::kNumResets, NoteReset},
+    {v1::KIND_RDMA, "mlx5_core ", "Will cause a leak of a command resource",
+     &field::kFirmwareErrors, NoteFirmwareError},
+    {v1::KIND_RDMA, "mlx5_core ", "health compromised", &field::kFirmwareErrors, NoteFirmwareError},
+    {v1::KIND_RDMA, "mlx5_core ", "unrecoverable hardware error", &field::kFirmwareErrors,
+     NoteFirmwareError},
+    {v1::KIND_RDMA, "mlx5_core ", "health recovery failed", &field::kFirmwareErrors,
+     NoteFirmwareError},
+    {v1::KIND_RDMA, "mlx5_core ", "health recovery succeeded", &field::kFirmwareErrors,
+     NoteRecovery},
+    {v1::KIND_RDMA, "mlx5_core ", "High Temperature", &field::kModuleOverheats},
+    {v1::KIND_RDMA, "mlx5_core ", "insufficient power on the PCIe slot", &field::kPowerComplaints},
 });
 
 }  // namespace

@@ -19,6 +19,7 @@ struct LogLine {
 
 // A line that starts with `start`, holds `words`, and names a PCI address.
 struct LogPattern {
+  // Unspecified for a line about the host, whose field `count` then is.
   v1::Kind kind;
   std::string_view start;
   std::string_view words;

@@ -60,7 +60,13 @@ bool NamesBackEnds(std::string_view text) {
 }
 
 // One term for Level Zero or for all back ends: "level_zero:0,1", "*:gpu". Nothing for any other.
-std::optional<std::set<size_t>> ReadDeviceSelector(std::string_view text, size_t count) {
+std::optional<std::set<size_t>> ReadDeviceSelector(std::string_view whole, size_t count) {
+  std::vector<std::string_view> terms = Split(whole, ';');
+  // These add no GPU.
+  std::erase_if(terms,
+                [](std::string_view term) { return term.empty() || term.ends_with(":cpu"); });
+  if (terms.size() != 1) return std::nullopt;
+  std::string_view text = terms.front();
   if (!ConsumePrefix(text, "level_zero:") && !ConsumePrefix(text, "*:")) return std::nullopt;
   std::set<size_t> kept;
   for (const std::string_view entry : Split(text, ',')) {

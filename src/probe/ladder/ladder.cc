@@ -68,7 +68,7 @@ std::vector<const Sighting*> Ladder::MixedUpWith(const Sighting& seen) const {
   if (OpenNodes(seen) == 0) return sharing;
   for (const Sighting& other : findings_.sightings()) {
     if (!other.nodes().empty() && other.nodes(0).path() == seen.nodes(0).path() &&
-        !other.device().kernel_driver().starts_with("vfio"))
+        !other.device().kernel_driver().starts_with("vfio") && !other.off_the_bus())
       sharing.push_back(&other);
   }
   if (OpenNodes(seen) >= std::ssize(sharing)) sharing.clear();
@@ -80,12 +80,7 @@ std::optional<Diagnosis> Ladder::DiagnoseNodes(const Sighting& seen) const {
     const bool granted = std::ranges::find(sharing, &seen) - sharing.begin() < OpenNodes(seen);
     return granted ? std::nullopt : std::optional(DiagnoseNotGranted());
   }
-  Sightings of_its_kind;
-  for (const Sighting& other : findings_.sightings()) {
-    if (KindOf(other.device()) == KindOf(seen.device()))
-      *of_its_kind.Add()->mutable_nodes() = other.nodes();
-  }
-  return DiagnoseNodeRung(seen, of_its_kind);
+  return DiagnoseNodeRung(seen, findings_.sightings());
 }
 
 PciCards Ladder::Climb(PciCards cards) const {
@@ -109,7 +104,8 @@ void Ladder::Finish(v1::Host& host) const {
     // The kernel also says "error" of a card that failed to go to sleep.
     const bool awake =
         !seen->off_the_bus() && VendorOf(device).asked_through_library && DriverWorks(device);
-    if (const auto lost = DiagnoseBusRung(*seen); lost && !awake) {
+    if (auto lost = DiagnoseBusRung(*seen); lost && !awake) {
+      if (!seen->off_the_bus() && IsBystander(device)) lost->state = v1::STATE_UNKNOWN;
       Apply(*lost, device);
     } else if (const auto sharing = MixedUpWith(*seen); !sharing.empty()) {
       WithholdPlace(std::ranges::find(sharing, seen) - sharing.begin(), device);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "model/inventory.h"
 #include "model/strings.h"
 #include "probe/pci/pci.h"
 
@@ -27,6 +28,22 @@ std::vector<std::string> NodesInDev(const SysDir& root, const std::string& prefi
 
 bool AnyNodeOpens(const Sighting& seen) {
   return std::ranges::count(seen.nodes(), 0, &internal::NodeAccess::error) > 0;
+}
+
+// Sysfs shows each node that the driver has made, even to a container that is given none.
+std::optional<Diagnosis> DiagnoseLackOfNode(const Sighting& seen, const Sightings& neighbours) {
+  const v1::Device& card = seen.device();
+  const auto is_like_with_node = [&](const Sighting& other) {
+    return !other.nodes().empty() && other.device().kernel_driver() == card.kernel_driver() &&
+           other.device().pci_device_id() == card.pci_device_id();
+  };
+  if (IsPort(card) || VendorOf(card).node_folder.empty() ||
+      std::ranges::none_of(neighbours, is_like_with_node))
+    return std::nullopt;
+  return Diagnosis{
+      v1::STATE_BROKEN, v1::CAUSE_NOT_IN_DRIVER,
+      card.kernel_driver() +
+          " has made device nodes for other cards of this model, and none for this one"};
 }
 
 }  // namespace
@@ -80,8 +97,8 @@ std::optional<Diagnosis> DiagnoseDriverRung(const v1::Device& card, const PciCar
   const Vendor& vendor = VendorOf(card);
   const auto has_own_driver = [&](const v1::Device& device) {
     const std::string& driver = device.kernel_driver();
-    if (driver.starts_with("vfio") || driver == "pci-stub") return vendor.uses_vfio;
-    return !driver.empty() &&
+    if (driver.starts_with("vfio")) return vendor.uses_vfio;
+    return !driver.empty() && driver != "pci-stub" && !Contains(driver, "uio") &&
            (vendor.kernel_drivers.empty() ||
             std::ranges::any_of(vendor.kernel_drivers,
                                 [&](std::string_view name) { return driver.starts_with(name); }));
@@ -108,10 +125,13 @@ std::optional<Diagnosis> DiagnoseNodeRung(const Sighting& seen, const Sightings&
   for (const internal::NodeAccess& node : seen.control_nodes()) {
     if (auto stop = DiagnoseNode(node)) return stop;
   }
-  if (seen.nodes().empty() || AnyNodeOpens(seen)) return std::nullopt;
+  if (seen.nodes().empty()) return DiagnoseLackOfNode(seen, neighbours);
+  if (AnyNodeOpens(seen)) return std::nullopt;
   auto stop = DiagnoseNode(seen.nodes(0));
   const bool others_given =
-      !seen.control_nodes().empty() || std::ranges::any_of(neighbours, AnyNodeOpens);
+      !seen.control_nodes().empty() || std::ranges::any_of(neighbours, [&](const Sighting& other) {
+        return KindOf(other.device()) == KindOf(seen.device()) && AnyNodeOpens(other);
+      });
   return others_given && stop->cause != v1::CAUSE_NODE_DENIED ? DiagnoseNotGranted() : stop;
 }
 

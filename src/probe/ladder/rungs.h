@@ -24,8 +24,7 @@ void ReadNodeRung(const Vendor& vendor, const std::vector<std::string>& own_node
 std::optional<Diagnosis> DiagnoseBusRung(const Sighting& seen);
 // `neighbours` may include the card, and cards of other products.
 std::optional<Diagnosis> DiagnoseDriverRung(const v1::Device& card, const PciCards& neighbours);
-// `neighbours` are the devices of its kind. A node that is missing beside one that opens was not
-// granted.
+// A node that is missing beside one of the same kind that opens was not granted.
 std::optional<Diagnosis> DiagnoseNodeRung(const Sighting& seen, const Sightings& neighbours);
 
 inline Diagnosis DiagnoseNotGranted() {

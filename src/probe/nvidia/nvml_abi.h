@@ -35,6 +35,7 @@ inline constexpr int kDeprecated = 26;
 inline constexpr unsigned kTextSize = 96;
 // The header still says 18, while the kernel module and DCGM allow this many.
 inline constexpr unsigned kMaxLinks = 36;
+inline constexpr int kClockGraphics = 0;
 inline constexpr int kClockSm = 1;
 inline constexpr int kClockMemory = 2;
 inline constexpr int kSensorGpu = 0;
@@ -266,6 +267,7 @@ inline constexpr Getter<MemoryV2*> kGetMemoryV2{"nvmlDeviceGetMemoryInfo_v2"};
 inline constexpr Getter<Memory*> kGetMemory{"nvmlDeviceGetMemoryInfo"};
 inline constexpr Getter<unsigned*> kGetBusWidth{"nvmlDeviceGetMemoryBusWidth"};
 inline constexpr Getter<int, unsigned*> kGetMaxClock{"nvmlDeviceGetMaxClockInfo"};
+inline constexpr Getter<int, unsigned*> kGetApplicationClock{"nvmlDeviceGetApplicationsClock"};
 inline constexpr Getter<Utilization*> kGetUtilization{"nvmlDeviceGetUtilizationRates"};
 inline constexpr Getter<unsigned*> kGetPower{"nvmlDeviceGetPowerUsage"};
 inline constexpr Getter<unsigned*> kGetPowerLimit{"nvmlDeviceGetEnforcedPowerLimit"};

@@ -63,6 +63,10 @@ v1::Virtualization VirtualizationOf(int mode) {
 
 void ReadNvmlSoftware(const NvmlGpu& card) {
   card.Record(field::kVbiosVersion, card.Text(nvml::kGetVbios));
+  card.Record(field::kApplicationClock,
+              card.Get<unsigned>(nvml::kGetApplicationClock, nvml::kClockGraphics).IfPositive());
+  card.Record(field::kApplicationMemoryClock,
+              card.Get<unsigned>(nvml::kGetApplicationClock, nvml::kClockMemory).IfPositive());
   card.Record(field::kPersistenceMode, card.Get<int>(nvml::kGetPersistence).Map(IsOn));
   card.Record(field::kVirtualization,
               card.Get<int>(nvml::kGetVirtualization).Map(VirtualizationOf));

@@ -14,14 +14,16 @@ namespace {
 struct LinkCounter {
   unsigned id;
   const Field* field;
+  // It counts as a retry too.
+  bool retry = false;
 };
 
 // The first three are those of Hopper and before, and the rest those of NVLink 5.
 constexpr auto kLinkCounters = std::to_array<LinkCounter>({
-    {nvml::kFieldLinkReplays, &field::kNvlinkErrors},
-    {nvml::kFieldLinkRecoveries, &field::kNvlinkErrors},
+    {nvml::kFieldLinkReplays, &field::kNvlinkErrors, true},
+    {nvml::kFieldLinkRecoveries, &field::kNvlinkErrors, true},
     {nvml::kFieldLinkCrc, &field::kNvlinkErrors},
-    {nvml::kFieldLinkRecovered, &field::kNvlinkErrors},
+    {nvml::kFieldLinkRecovered, &field::kNvlinkErrors, true},
     {nvml::kFieldLinkIntegrityErrors, &field::kNvlinkErrors},
     {nvml::kFieldLinkSymbolErrors, &field::kNvlinkErrors},
     {nvml::kFieldLinkNotRecovered, &field::kNvlinkFailedRecoveries},
@@ -58,7 +60,8 @@ void AddToTotal(const Field& field, const Answer<double>& part, Answer<double>& 
 
 void ReadNvLinkErrors(const NvmlGpu& card, const NvLinks& links) {
   std::vector<nvml::FieldValue> questions;
-  Fields asked_for;
+  std::vector<LinkCounter> asked_for;
+  Answer<double> retries = links.gap.value_or(Gap());
   std::map<const Field*, Answer<double>> totals;
   for (const LinkCounter& counter : kLinkCounters) {
     totals.emplace(counter.field, links.gap.value_or(Gap()));
@@ -67,22 +70,29 @@ void ReadNvLinkErrors(const NvmlGpu& card, const NvLinks& links) {
     if (counter.field == &field::kNvlinkFailedRecoveries)
       asked.insert(asked.end(), links.down.begin(), links.down.end());
     for (const unsigned link : asked) questions.push_back({.id = counter.id, .scope = link});
-    asked_for.resize(questions.size(), counter.field);
+    asked_for.resize(questions.size(), counter);
   }
   const auto answers = card.FieldValues(questions);
-  for (size_t i = 0; i < answers.size(); ++i)
-    AddToTotal(*asked_for[i], answers[i], totals.at(asked_for[i]));
+  for (size_t i = 0; i < answers.size(); ++i) {
+    AddToTotal(*asked_for[i].field, answers[i], totals.at(asked_for[i].field));
+    if (asked_for[i].retry) AddToTotal(field::kNvlinkRetries, answers[i], retries);
+  }
   // Drivers before R520 have only this call.
   if (Answer<double>& errors = totals.at(&field::kNvlinkErrors); !errors && !errors.failed()) {
     for (const unsigned link : links.up) {
       for (int counter = 0; counter < nvml::kLinkCounters; ++counter) {
-        const auto count = card.Get<uint64_t>(nvml::kGetLinkCounter, link, counter);
-        AddToTotal(field::kNvlinkErrors,
-                   count.Map([](uint64_t n) { return static_cast<double>(n); }), errors);
+        const auto count =
+            card.Get<uint64_t>(nvml::kGetLinkCounter, link, counter).Map([](uint64_t n) {
+              return static_cast<double>(n);
+            });
+        AddToTotal(field::kNvlinkErrors, count, errors);
+        // The first two are replays and recoveries.
+        if (counter < 2) AddToTotal(field::kNvlinkRetries, count, retries);
       }
     }
   }
   for (const auto& [field, total] : totals) card.Record(*field, total);
+  card.Record(field::kNvlinkRetries, retries);
 }
 
 }  // namespace lsxpu

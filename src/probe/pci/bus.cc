@@ -15,7 +15,7 @@ void PciBus::AwaitCards(v1::Host& host) {
   pci_ = pci_probe_.Wait(Probe::Role::kLists, host);
   if (pci_.sightings().empty() || !needs_.Has(v1::TOPIC_LOCATION)) return;
   pcie_probe_.Start(
-      [&](const SysDir& root, Reporter& reporter) { ProbePcie(root, pci_, reporter); });
+      [&](const SysDir& root, Reporter& reporter) { ProbePcie(root, pci_, needs_, reporter); });
 }
 
 void PciBus::AwaitLinks(v1::Host& host) { pcie_ = pcie_probe_.Wait(Probe::Role::kDescribes, host); }
@@ -35,6 +35,11 @@ PciCards PciBus::CardsOf(Kinds kinds) const {
                {&field::kPcieGeneration, &field::kPcieMaxGeneration, &field::kPcieWidth,
                 &field::kPcieMaxWidth},
                GapOfProbe("pcie", pcie_));
+      if (needs_.Has(v1::TOPIC_NODE))
+        MarkGaps(card,
+                 {&field::kPcieCorrectedErrors, &field::kPcieNonfatalErrors,
+                  &field::kPcieFatalErrors, &field::kIommuMode, &field::kAcsRedirect},
+                 GapOfProbe("pcie", pcie_));
     }
   }
   return cards;
@@ -44,6 +49,7 @@ void PciBus::AddNeighbours(v1::Host& host) const {
   if (needs_.Has(v1::TOPIC_ADAPTERS)) AddNearestRdma(pci_, pcie_, host);
   if (needs_.Has(v1::TOPIC_PEERS)) {
     AddDistances(pci_, host);
+    CountPciePeers(host);
   } else {
     host.clear_links();
   }

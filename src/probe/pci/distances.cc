@@ -38,15 +38,16 @@ Sighting LocationOf(const v1::Device& device, const Findings& pci) {
   return location;
 }
 
-// 2 with a port that is active, 1 with any port, and 0 for a virtual function, whose ports are not
-// listed.
+// 3 with a port that this process can use, 2 with one that is active, 1 with any port, and 0 for a
+// virtual function, whose ports are not listed.
 Answer<int> RankOf(const Sighting& card, const v1::Host& host) {
   int rank = 0;
   for (const v1::Device& port : host.devices()) {
     if (!IsPort(port) || !port.name().starts_with(card.device().name() + ":")) continue;
     if (Read(field::kPortState, port).failed())
       return Gap{Known::kFailed, "the state of " + port.name() + " could not be read"};
-    rank = std::max(rank, port.port_state() == v1::PORT_STATE_ACTIVE ? 2 : 1);
+    rank = std::max({rank, port.port_state() == v1::PORT_STATE_ACTIVE ? 2 : 1,
+                     port.state() == v1::STATE_USABLE ? 3 : 1});
   }
   return rank;
 }
@@ -125,6 +126,26 @@ void AddDistances(const Findings& pci, v1::Host& host) {
       link.set_to(b->place);
       *host.add_links() = std::move(link);
     }
+  }
+}
+
+void CountPciePeers(v1::Host& host) {
+  std::map<std::string_view, Answer<uint32_t>> peers;
+  for (const v1::Link& link : host.links()) {
+    const bool over_pcie =
+        link.peer_access() && !IsFabric(link.type()) && link.type() != v1::LINK_TYPE_SAME_CARD;
+    for (const std::string_view end :
+         {std::string_view(link.from()), std::string_view(link.to())}) {
+      Answer<uint32_t>& count = peers.try_emplace(end, 0U).first->second;
+      count = link.has_unreadable()
+                  ? Gap{Known::kNotRead, link.unreadable()}
+                  : count.Map([&](uint32_t n) { return n + (over_pcie ? 1 : 0); });
+    }
+  }
+  for (v1::Device& device : *host.mutable_devices()) {
+    if (!IsGpu(device) || IsSlice(device)) continue;
+    const auto found = peers.find(PlaceOf(device));
+    Record(device, field::kPciePeers, found != peers.end() ? found->second : 0U);
   }
 }
 

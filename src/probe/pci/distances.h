@@ -12,4 +12,7 @@ void AddNearestRdma(const Findings& pci, const Findings& pcie, v1::Host& host);
 // driver's, else the PCIe distance. A link that the driver failed to give stays without a type.
 void AddDistances(const Findings& pci, v1::Host& host);
 
+// Once the host has its links.
+void CountPciePeers(v1::Host& host);
+
 }  // namespace lsxpu

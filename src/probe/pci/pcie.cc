@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <array>
 
+#include "model/inventory.h"
 #include "model/pci_address.h"
 #include "model/printable.h"
 #include "probe/base/side_by_side.h"
+#include "probe/pci/bridges.h"
 #include "probe/pci/pci.h"
 
 namespace lsxpu {
@@ -35,7 +37,9 @@ Answer<uint32_t> ReadWidth(const SysDir& port, const std::string& name) {
 // A hypervisor's ports have no link, and give figures all the same.
 bool IsEmulated(const SysDir& port) {
   constexpr auto kHypervisors = std::to_array<uint32_t>({0x1414, 0x15ad, 0x1ae0, 0x1b36, 0x1d0f});
-  return std::ranges::count(kHypervisors, ReadPciHex(port, "vendor", 4).ValueOr(0)) > 0;
+  return std::ranges::count(kHypervisors, ReadPciHex(port, "vendor", 4).ValueOr(0)) > 0 ||
+         // QEMU's copy of a real switch allows no lanes at all.
+         (port.Number("max_link_width") == 0U && port.Number("current_link_width").ValueOr(0) > 0);
 }
 
 // Leaves out what does not tell a real link. Thunderbolt's tunnels, the ports inside an Intel card
@@ -79,7 +83,7 @@ void ReadPcieLink(SysDir function, const Sighting& card, v1::Device& device) {
   Record(device, field::kPcieMaxWidth, narrowest(ReadWidth, "max_link_width"));
 }
 
-void ProbePcie(const SysDir& root, const Findings& pci, Reporter& reporter) {
+void ProbePcie(const SysDir& root, const Findings& pci, Needs needs, Reporter& reporter) {
   const SysDir rdma = root.Dir("sys/class/infiniband");
   const auto entries = rdma.Entries();
   Feeds(*reporter.findings().mutable_common(), {&field::kRdmaDevice, &field::kRdmaLink}, entries);
@@ -90,11 +94,23 @@ void ProbePcie(const SysDir& root, const Findings& pci, Reporter& reporter) {
     card.mutable_device()->set_name(CleanName(entry.name));
     ReadPciLocation(device, card);
   }
+  const Sightings adapters = reporter.findings().rdma_cards();
+  std::vector<const Sighting*> neighbours;
+  for (const Sighting& adapter : adapters) neighbours.push_back(&adapter);
+  for (const Sighting& card : pci.sightings()) {
+    if (IsGpu(card.device())) neighbours.push_back(&card);
+  }
   reporter.Publish();
   ReadSideBySide(pci.sightings(), [&](const Sighting& card) {
     Sighting link;
     link.mutable_device()->set_pci_bus_id(card.device().pci_bus_id());
     ReadPcieLink(PciDir(root, card.device().pci_bus_id()), card, *link.mutable_device());
+    if (needs.Has(v1::TOPIC_NODE)) {
+      const SysDir function = PciDir(root, card.device().pci_bus_id());
+      ReadPcieErrors(function, card, *link.mutable_device());
+      ReadIommuMode(function, *link.mutable_device());
+      ReadAcs(root, card, neighbours, *link.mutable_device());
+    }
     reporter.Send(link);
   });
 }

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <cerrno>
 #include <charconv>
 #include <map>
 
@@ -11,6 +12,7 @@
 #include "model/version.h"
 #include "probe/base/side_by_side.h"
 #include "probe/ladder/rungs.h"
+#include "probe/pci/bridges.h"
 #include "probe/pci/pci.h"
 #include "probe/pci/pcie.h"
 #include "probe/rdma/failed_adapters.h"
@@ -72,6 +74,7 @@ Sighting DescribeRdmaCard(const SysDir& card, Needs needs) {
   DescribePciFunction(card.Dir("device"), sighting);
   ReadBusRung(card.Dir("device"), sighting);
   if (needs.Has(v1::TOPIC_LOCATION)) ReadPcieLink(card.Dir("device"), sighting, device);
+  if (needs.Has(v1::TOPIC_NODE)) ReadPcieErrors(card.Dir("device"), sighting, device);
   if (const auto type = card.Line("hca_type"); type && !device.has_model()) {
     device.set_model(*type);
     device.set_model_source(v1::MODEL_SOURCE_DRIVER);
@@ -79,6 +82,21 @@ Sighting DescribeRdmaCard(const SysDir& card, Needs needs) {
   Record(device, field::kBoardId, card.Line("board_id"));
   Record(device, field::kFirmwareVersion, card.Line("fw_ver").If(Version::ParseStart));
   return sighting;
+}
+
+void ReadCounters(const SysDir& port, v1::Device& device) {
+  Record(device, field::kPolling, port.Line("phys_state").Map([](const std::string& state) {
+    return state.starts_with("2:");
+  }));
+  bool refused = false;
+  for (const Field* field : field::All()) {
+    if (field->topic != v1::TOPIC_COUNTERS || field->counter_bits == 0) continue;
+    // A port that its firmware owns refuses each with a line in the kernel log, so it is asked only
+    // once. One without an agent says "N/A (no PMA)".
+    const auto count = refused ? Gap() : port.Dir("counters").Number(std::string(field->name));
+    refused = refused || (count.gap().error != 0 && count.gap().error != ENOENT);
+    Record(device, *field, count ? count : Gap());
+  }
 }
 
 void ReadPort(const SysDir& port, Needs needs, v1::Device& device) {
@@ -90,12 +108,7 @@ void ReadPort(const SysDir& port, Needs needs, v1::Device& device) {
       device, field::kRate,
       state.If([](v1::PortState given) { return given != v1::PORT_STATE_DOWN; })
           .Then([&](v1::PortState /*up*/) { return port.Parsed("rate", ParseRate).IfPositive(); }));
-  for (const Field* field : field::All()) {
-    if (field->topic != v1::TOPIC_COUNTERS || !needs.Has(v1::TOPIC_COUNTERS)) continue;
-    // A port that its firmware owns refuses, and one without an agent says "N/A (no PMA)".
-    const auto count = port.Dir("counters").Number(std::string(field->name));
-    Record(device, *field, count ? count : Gap());
-  }
+  if (needs.Has(v1::TOPIC_COUNTERS)) ReadCounters(port, device);
 }
 
 }  // namespace

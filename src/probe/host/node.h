@@ -1,0 +1,19 @@
+#pragma once
+
+#include "probe/base/pool.h"
+
+namespace lsxpu {
+
+// The probe of the host around the cards.
+class NodeProbe {
+ public:
+  explicit NodeProbe(ProbePool& pool);
+
+  void Start();
+  void AddTo(v1::Host& host);
+
+ private:
+  Probe& probe_;
+};
+
+}  // namespace lsxpu

@@ -1,0 +1,18 @@
+// What the bridges above a device, and the IOMMU, do with its traffic.
+#pragma once
+
+#include <vector>
+
+#include "probe/base/reporter.h"
+#include "probe/base/sys_dir.h"
+
+namespace lsxpu {
+
+// `place` gives the way from the root to `function`.
+void ReadPcieErrors(const SysDir& function, const Sighting& place, v1::Device& device);
+void ReadIommuMode(const SysDir& function, v1::Device& device);
+// On the way from a GPU to each of `neighbours` that shares a switch with it.
+void ReadAcs(const SysDir& root, const Sighting& gpu,
+             const std::vector<const Sighting*>& neighbours, v1::Device& device);
+
+}  // namespace lsxpu
