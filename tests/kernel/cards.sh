@@ -48,12 +48,12 @@ expect 'until its job ends' 0 status as_user 1002 lsxpu exec --lock -n 2 -- true
 
 for place in 00:01 01:00 02:00 02:01 03:00 04:00; do setpci -s $place CAP_EXP+8.w=f:f COMMAND=100:100; done
 logged() { dmesg | grep -q "$1"; }
-monitor pcie_aer_inject_error gpu0 BAD_TLP
-await logged BadTLP
-expect 'a corrected error is counted' 1 lsxpu get cuda:0.pcie_corrected_errors
+monitor pcie_aer_inject_error gpu0 POISON_TLP
+await logged '02:00.0: AER: device recovery failed'
+expect 'a non-fatal error is counted' 1 lsxpu get cuda:0.pcie_nonfatal_errors
 expect 'and is no alarm' '' alarms --since first.json
 monitor pcie_aer_inject_error gpu1 MALF_TLP
-await logged 'recovery failed'
+await logged '02:01.0: AER: device recovery failed'
 expect 'a fatal one is' pcie_errors@cuda:1 alarms
 
 xid='NVRM: Xid (PCI:0000:03:00): 119, Timeout waiting for RPC from GSP'
