@@ -113,11 +113,12 @@ std::vector<Command> MakeCommands() {
       {.name = "fits",
        .arguments = "PATH...",
        .run = RunFits,
-       .summary = "Whether programs, libraries or folders have code for the GPUs",
-       .description = "Reads CUDA fat binaries and HIP bundles, and never loads a file. Exits 0 if "
-                      "at least 2% of each file's modules run, 1 if none of some file's does, and "
-                      "else 3. That does not promise every kernel.",
-       .flags = "--on --where --all" + report + sources,
+       .summary = "Whether an environment, a wheel or a program will use the GPUs",
+       .description =
+           "Answers for each package whether it is built for these GPUs and this driver, and "
+           "whether the libraries and symbols that it needs are there. It only reads files, "
+           "and runs nothing. A pass does not promise every kernel.",
+       .flags = "--on --code-only --exclude --root --where --all" + report + sources,
        .formats = gate_formats,
        .examples = {{"Before a job starts", "lsxpu fits .venv"},
                     {"On which nodes it will run", "lsxpu fits .venv --from fleet.jsonl"}},

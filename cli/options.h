@@ -44,6 +44,9 @@ struct Options {
   std::vector<std::string> hosts;
   std::optional<std::string> baseline;
   std::vector<std::string> ignore;
+  bool code_only = false;
+  std::vector<std::string> exclude;
+  std::optional<std::string> root;
   bool debug = false;
   bool bind = false;
   bool lock = false;

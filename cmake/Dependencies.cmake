@@ -5,7 +5,7 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_path(LSXPU_RAPIDJSON_INCLUDE_DIR rapidjson/reader.h REQUIRED)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.8)
-pkg_check_modules(unpackers REQUIRED IMPORTED_TARGET liblz4 libzstd zlib)
+pkg_check_modules(unpackers REQUIRED IMPORTED_TARGET liblz4 libzstd minizip zlib)
 
 # From version 22 only protobuf's own package file knows of its dependencies. Older releases, as
 # in Debian 12, ship none.
@@ -20,14 +20,15 @@ add_library(lsxpu_fmt INTERFACE)
 add_library(lsxpu_unpackers INTERFACE)
 if(LSXPU_STATIC)
   # Loading shared libraries takes longer than everything else that a run does.
-  foreach(name hwloc lz4 zstd z)
+  foreach(name hwloc lz4 zstd minizip z)
     find_library(LSXPU_${name}_ARCHIVE lib${name}.a HINTS ${hwloc_LIBRARY_DIRS} ${unpackers_LIBRARY_DIRS})
     if(NOT LSXPU_${name}_ARCHIVE)
       message(FATAL_ERROR "lib${name}.a is not installed; configure with -DLSXPU_STATIC=OFF")
     endif()
   endforeach()
   target_include_directories(lsxpu_unpackers SYSTEM INTERFACE ${unpackers_INCLUDE_DIRS})
-  target_link_libraries(lsxpu_unpackers INTERFACE ${LSXPU_lz4_ARCHIVE} ${LSXPU_zstd_ARCHIVE} ${LSXPU_z_ARCHIVE})
+  target_link_libraries(lsxpu_unpackers INTERFACE
+    ${LSXPU_lz4_ARCHIVE} ${LSXPU_zstd_ARCHIVE} ${LSXPU_minizip_ARCHIVE} ${LSXPU_z_ARCHIVE})
   target_include_directories(lsxpu_hwloc SYSTEM INTERFACE ${hwloc_INCLUDE_DIRS})
   target_link_libraries(lsxpu_hwloc INTERFACE ${LSXPU_hwloc_ARCHIVE})
   target_link_libraries(lsxpu_fmt INTERFACE fmt::fmt-header-only)

@@ -40,7 +40,7 @@ add_compile_options(-O0)
 
 add_library(lsxpu_exercise STATIC support/exercise.cc support/gpu_files.cc)
 target_include_directories(lsxpu_exercise PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(lsxpu_exercise PUBLIC lsxpu_analysis lsxpu_io lsxpu_probe lsxpu_warnings)
+target_link_libraries(lsxpu_exercise PUBLIC lsxpu_analysis lsxpu_io lsxpu_probe lsxpu_software lsxpu_warnings)
 
 file(GLOB sources CONFIGURE_DEPENDS unit/*.cc e2e/*.cc)
 add_executable(lsxpu_tests support/machine.cc support/random.cc support/sandbox.cc

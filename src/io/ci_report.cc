@@ -57,9 +57,11 @@ TestCase TestCase::Of(const v1::Coverage& coverage) {
 }
 
 TestCase TestCase::Of(const v1::Fit& fit) {
-  TestCase test = {fit.has_path() ? fit.path() + " on " + GpusOf(fit) : "gpu",
+  const std::string& subject = fit.has_package() ? fit.package() : fit.path();
+  TestCase test = {fit.has_path() ? subject + " on " + GpusOf(fit) : "gpu",
                    SeverityOf(fit.verdict()), fit.message()};
   if (fit.has_remedy()) test.details.push_back(fit.remedy());
+  for (const std::string& note : fit.notes()) test.details.push_back(note);
   return test;
 }
 

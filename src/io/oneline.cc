@@ -63,7 +63,9 @@ std::string OneLine(const std::vector<v1::Fit>& fits, const std::string& host) {
     for (const v1::Fit& fit : fits) {
       if (fit.verdict() != verdict) continue;
       const std::string file(Split(fit.path(), '/').back());
-      causes.push_back((fit.has_path() ? file + " on " + GpusOf(fit) + ": " : "") + fit.message());
+      causes.push_back(
+          (fit.has_path() && !fit.has_package() ? file + " on " + GpusOf(fit) + ": " : "") +
+          fit.message());
     }
   }
   return Finish(causes, host);

@@ -97,4 +97,15 @@ Selected Selection::Apply(const v1::Host& host) const {
   return selected;
 }
 
+Devices LeaveOutIntegrated(const Named& named, Selected& selected) {
+  Devices left_out;
+  if (std::ranges::all_of(selected.devices, &v1::Device::integrated)) return left_out;
+  std::erase_if(selected.devices, [&](const v1::Device* gpu) {
+    const bool unasked = gpu->integrated() && !named.Has(*gpu);
+    if (unasked) left_out.push_back(gpu);
+    return unasked;
+  });
+  return left_out;
+}
+
 }  // namespace lsxpu

@@ -34,6 +34,10 @@ struct Selected {
   const v1::ProbeReport* blind_spot = nullptr;
 };
 
+// An integrated GPU beside a discrete one counts only where it is named. Returns those that it
+// has taken out.
+Devices LeaveOutIntegrated(const Named& named, Selected& selected);
+
 // Throws Error, which names the flag.
 std::vector<Expression> ParseWhere(const std::vector<std::string>& conditions);
 

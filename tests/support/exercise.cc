@@ -8,13 +8,11 @@
 #include "analysis/check.h"
 #include "analysis/drift/diff.h"
 #include "analysis/drift/outliers.h"
-#include "analysis/fits/rule.h"
 #include "analysis/health/doctor.h"
 #include "analysis/redact.h"
 #include "analysis/topo.h"
 #include "io/dot.h"
 #include "io/fleet_reader.h"
-#include "io/gpu_code/code_reader.h"
 #include "io/message_reader.h"
 #include "io/message_writer.h"
 #include "io/text/topology.h"
@@ -26,6 +24,8 @@
 #include "probe/nvidia/mask.h"
 #include "query/selection.h"
 #include "query/term.h"
+#include "software/code/code_reader.h"
+#include "software/fits/rule.h"
 
 namespace lsxpu {
 namespace {

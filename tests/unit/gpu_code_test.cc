@@ -5,9 +5,9 @@
 #include <iostream>
 #include <map>
 
-#include "io/gpu_code/code_reader.h"
 #include "model/file_descriptor.h"
 #include "model/strings.h"
+#include "software/code/code_reader.h"
 #include "support/exercise.h"
 #include "support/gpu_files.h"
 #include "support/random.h"

@@ -4,42 +4,18 @@
 #include <google/protobuf/util/time_util.h>
 
 #include <algorithm>
-#include <array>
 #include <ctime>
 #include <map>
 #include <tuple>
 
 #include "io/text/fold.h"
+#include "io/text/labels.h"
 #include "model/host_list.h"
 #include "model/strings.h"
 #include "model/units.h"
 
 namespace lsxpu {
 namespace {
-
-// The labels of one host share a width, which only UNKNOWN widens.
-template <typename Row, typename SeverityOfRow>
-size_t LabelWidth(const std::vector<Row>& rows, const SeverityOfRow& severity_of) {
-  return std::ranges::count(rows, v1::SEVERITY_UNKNOWN, severity_of) > 0 ? 9 : 6;
-}
-
-constexpr auto kSeverityOfVerdict = [](const auto& row) { return SeverityOf(row.verdict()); };
-
-std::string Labelled(v1::Severity severity, size_t width, const std::string& text,
-                     const TextStyle& style) {
-  constexpr auto kLabels =
-      std::to_array<std::pair<std::string_view, Tone>>({{"", Tone::kPlain},
-                                                        {"ok", Tone::kPlain},
-                                                        {"skip", Tone::kFaint},
-                                                        {"info", Tone::kPlain},
-                                                        {"WARN", Tone::kCaution},
-                                                        {"UNKNOWN", Tone::kCaution},
-                                                        {"FAIL", Tone::kBad}});
-  const auto& [label, tone] = kLabels.at(severity);
-
-  return style.Wrap(style.Paint(label, tone) + std::string(width - label.size(), ' '), width, text,
-                    width);
-}
 
 std::string SubjectOf(const std::string& devices) { return devices.empty() ? "" : devices + ": "; }
 
@@ -149,26 +125,6 @@ std::vector<v1::Finding> CondenseRoutine(const std::vector<v1::Finding>& finding
   return condensed;
 }
 
-// Many files that pass take one line.
-std::string PassesText(const std::vector<const v1::Fit*>& fits, bool others, size_t width,
-                       const TextStyle& style) {
-  uint64_t modules = 0;
-  uint64_t native = 0;
-  uint64_t jit = 0;
-  for (const v1::Fit* fit : fits) {
-    modules += fit->modules();
-    native += fit->native();
-    jit += fit->jit();
-  }
-  return Labelled(
-             v1::SEVERITY_OK, width,
-             Counted(fits.size(), others ? "other file" : "file") + " on " + GpusOf(*fits.front()),
-             style) +
-         style.Indent(
-             width, fmt::format("{} of {} modules run{}", native + jit, modules,
-                                jit == 0 ? " natively" : fmt::format(", {} of them by JIT", jit)));
-}
-
 }  // namespace
 
 void HostTally::Add(const std::string& host, Truth truth, bool warned) {
@@ -250,40 +206,6 @@ std::string HostText(const std::vector<v1::Coverage>& results, bool fleet, const
         Labelled(SeverityOf(result.verdict()), width, SubjectOf(result.device()) + summary, style);
     for (const std::string& mismatch : result.mismatches()) text += style.Indent(width, mismatch);
     for (const std::string& note : result.notes()) text += style.Indent(width, note);
-  }
-  return text;
-}
-
-std::string GpusOf(const v1::Fit& fit) {
-  return FoldDeviceNames({fit.devices().begin(), fit.devices().end()}) +
-         (fit.has_architecture() ? " (" + fit.architecture() + ")" : "");
-}
-
-std::string HostText(const std::vector<v1::Fit>& fits, bool /*fleet*/, const TextStyle& style) {
-  constexpr size_t kMostPassesShown = 3;
-  const size_t width = LabelWidth(fits, kSeverityOfVerdict);
-  auto groups = Fold(fits, [](const v1::Fit& fit) {
-    return std::tuple(fit.verdict(), GpusOf(fit), fit.remedy());
-  });
-  std::ranges::stable_sort(groups, std::greater(),
-                           [](const auto& group) { return kSeverityOfVerdict(*group.front()); });
-  std::string text;
-  for (const auto& group : groups) {
-    const v1::Fit& first = *group.front();
-    if (first.verdict() == v1::VERDICT_PASS && group.size() > kMostPassesShown) {
-      text += PassesText(group, std::ranges::count(fits, GpusOf(first), GpusOf) > std::ssize(group),
-                         width, style);
-      continue;
-    }
-    for (const v1::Fit* fit : group) {
-      text +=
-          Labelled(SeverityOf(fit->verdict()), width,
-                   fit->has_path() ? fit->path() + " on " + GpusOf(*fit) : fit->message(), style);
-      if (fit->has_path()) text += style.Indent(width, fit->message());
-    }
-    if (first.has_remedy())
-      text += style.Indent(width,
-                           (group.size() > 1 ? "remedy for these: " : "remedy: ") + first.remedy());
   }
   return text;
 }
