@@ -20,12 +20,12 @@ _lsxpu_offer() {
     'doctor flags') echo '--where --file --fail-on --since --save --format --json --no-header --from --host --from-attributes --input-format --sysroot --driver-dir --timeout --task --debug --help' ;;
     'topo flags') echo '--where --format --json --no-header --from --host --from-attributes --input-format --sysroot --driver-dir --timeout --task --debug --help' ;;
     'ps flags') echo '--where --format --json --no-header --sysroot --driver-dir --timeout --task --debug --help' ;;
-    'fits flags') echo '--where --on --all --format --json --no-header --from --host --from-attributes --input-format --sysroot --driver-dir --timeout --task --debug --help' ;;
+    'fits flags') echo '--where --on --code-only --exclude --root --all --format --json --no-header --from --host --from-attributes --input-format --sysroot --driver-dir --timeout --task --debug --help' ;;
     *' --ignore' | *' --columns' | *' --sort') echo '@columns' ;;
     *' --where') echo '@conditions' ;;
     *' --file' | *' --since' | *' --save' | *' --baseline' | *' --job-filters' | *' --cluster-filters' | *' --output' | *' -o' | *' --from' | *' --from-attributes' | 'fits first' | 'fits rest' | 'diff first' | 'diff rest' | 'autotune show first' | 'autotune verify first') echo '@files' ;;
-    *' --sysroot' | *' --driver-dir' | 'capture first') echo '@folders' ;;
-    *' --count' | *' -n' | *' --wait' | *' --host' | *' --timeout' | *' --task' | 'get rest' | 'snapshot first' | 'snapshot rest' | 'outliers first' | 'outliers rest' | 'capture rest' | 'autotune show rest' | 'fields first' | 'fields rest' | 'generate rest') echo '@nothing' ;;
+    *' --root' | *' --sysroot' | *' --driver-dir' | 'capture first') echo '@folders' ;;
+    *' --exclude' | *' --count' | *' -n' | *' --wait' | *' --host' | *' --timeout' | *' --task' | 'get rest' | 'snapshot first' | 'snapshot rest' | 'outliers first' | 'outliers rest' | 'capture rest' | 'autotune show rest' | 'fields first' | 'fields rest' | 'generate rest') echo '@nothing' ;;
     *' --on' | 'list first' | 'list rest' | 'props first' | 'props rest' | 'filter first' | 'filter rest' | 'ps first' | 'ps rest' | 'doctor first' | 'doctor rest' | 'topo first' | 'topo rest' | 'exec first' | 'exec rest' | 'export rest' | 'autotune verify rest') echo '@selectors' ;;
     'get first' | 'check first' | 'check rest') echo '@terms' ;;
     *' --message') echo 'AutotuningLog AutotuningLogs AutotuneResults' ;;

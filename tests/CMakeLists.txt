@@ -43,7 +43,7 @@ target_include_directories(lsxpu_exercise PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(lsxpu_exercise PUBLIC lsxpu_analysis lsxpu_io lsxpu_probe lsxpu_software lsxpu_warnings)
 
 file(GLOB sources CONFIGURE_DEPENDS unit/*.cc e2e/*.cc)
-add_executable(lsxpu_tests support/machine.cc support/random.cc support/sandbox.cc
+add_executable(lsxpu_tests support/machine.cc support/random.cc support/sandbox.cc support/software.cc
   ${PROJECT_SOURCE_DIR}/src/generator/json_limits.cc ${sources})
 add_dependencies(lsxpu_tests lsxpu fake_cuda fake_nvidia-ml stuck_file)
 set_target_properties(lsxpu_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 10)

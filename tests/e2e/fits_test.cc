@@ -61,7 +61,7 @@ TEST_F(FitsCommand, PtxRunsOnLaterGpusIfTheDriverKnowsItsVersion) {
   Expect(CudaLibrary(Ptx(70, 0, 65)), "sm_75@10.2:0 sm_75@10.1:1");
   Expect(CudaLibrary(Cubin(80) + Ptx(80, 0, 92)), "sm_86:0 sm_90:1 sm_90@13.2:0");
   EXPECT_THAT(On("sm_90", "file"), AllOf(Exits(1, "CUDA 13.2, and this one is for 13.0"),
-                                         Exits(1, "update the driver")));
+                                         Exits(1, "Update the driver")));
   Expect(CudaLibrary(LtoIr(80)), "sm_90:3 sm_75:1");
 }
 
@@ -69,8 +69,8 @@ TEST_F(FitsCommand, TheDriverMustBeOfTheFilesMajorAndKnowItsPacking) {
   Expect(CudaLibrary(Cubin(90, kLz4)), "sm_90:0 sm_90@12.8:1 sm_90@:3 sm_80@:1");
   Expect(CudaLibrary(Cubin(90, 0, 129)), "sm_90@12.0:0 sm_90@11.8:1");
   Expect(CudaLibrary(Cubin(90, kZstd, 124)), "sm_90@12.4:0 sm_90@12.2:1");
-  Expect(Library({{".nv_fatbin", Container(Cubin(80, 0, 118))}}, "libcudart.so.12"),
-         "sm_80@12.0:0 sm_80@11.8:1");
+  Write("file", Library({{".nv_fatbin", Container(Cubin(80, 0, 118))}}, "libcudart.so.12"));
+  ExpectOfPath("file --code-only", "sm_80@12.0:0 sm_80@11.8:1");
 }
 
 TEST_F(FitsCommand, AContainerWithoutCodeIsNoModule) {
@@ -93,6 +93,29 @@ TEST_F(FitsCommand, TwoPercentOfTheModulesMustRun) {
   Write("file", Archive({"odd", Library({{".nv_fatbin", old}}), CudaLibrary(Cubin(80)),
                          CudaLibrary(Cubin(100))}));
   EXPECT_THAT(On("sm_103", "file"), Exits(3, "1 of 51"));
+}
+
+TEST_F(FitsCommand, AllPartsOfASeparatelyCompiledProgramNeedABuild) {
+  Expect(Library({{".nv_fatbin", Container(Cubin(80))},
+                  {"__nv_relfatbin", Container(Cubin(80)) + Container(Cubin(80) + Cubin(90))}}),
+         "sm_80:0 sm_90:1");
+}
+
+TEST_F(FitsCommand, ModulesThatOnlyTheDriversAgeStopsLeaveADoubtExceptInNvidiasLibraries) {
+  const std::string library =
+      Library({{".nv_fatbin", Container(Cubin(90, 0, 124)) + Container(Ptx(80, 0, 88))}});
+  Expect(library, "sm_90@12.9:0 sm_90@12.8:3");
+  EXPECT_THAT(On("sm_90@12.8", "file"), Exits(3, "a driver for CUDA 12.9"));
+  Write("libcusparse.so.12", library);
+  ExpectOfPath("libcusparse.so.12", "sm_90@12.8:0");
+}
+
+TEST_F(FitsCommand, AnIntegratedGpuBesideADiscreteOneCountsOnlyWhereItIsNamed) {
+  AddNvidia("h100x8");
+  AddAmd({.bus = 3, .target = 110500});
+  Write("a.so", CudaLibrary(Cubin(90, 0, 124)));
+  EXPECT_THAT(Run("lsxpu fits a.so"), Exits(0, "left out rocm:0: it is integrated"));
+  EXPECT_THAT(Run("lsxpu fits a.so --on cuda --on rocm"), Exits(1));
 }
 
 TEST_F(FitsCommand, LooseFilesOfEveryAgeAreRead) {
@@ -143,8 +166,8 @@ TEST_F(FitsCommand, AFolderIsAsGoodAsItsWorstFile) {
               AllOf(HasSubstr("left out env/a/b/x.so.1"), HasSubstr("left out env/pipe.so")));
   EXPECT_THAT(On("sm_80", "env --json").out,
               HasSubstr("env/hip.so: it has only the other vendor's code"));
-  Write("x.whl", "PK");
-  EXPECT_THAT(On("sm_80", "env x.whl"), Refuses("x.whl is packed"));
+  Write("x.conda", "PK");
+  EXPECT_THAT(On("sm_80", "env x.conda"), Refuses("x.conda: it is packed"));
   Out("ln -s nowhere env/gone.so");
   EXPECT_THAT(On("sm_80", "env"), Exits(3, "the link leads nowhere"));
   Out("rm env/gone.so");
@@ -176,7 +199,7 @@ TEST_F(FitsCommand, LikeGpusAndFilesFoldAndAFailedProbeIsNoPass) {
   EXPECT_EQ(Run("lsxpu fits lib").out,
             "FAIL  lib/<old>\uFFFD on cuda:0-7 (sm_90)\n"
             R"(      0 of 1 module runs; it has sm_70, sm_80, and no PTX
-      remedy: install a build for sm_90, which needs CUDA 11.8 or later
+      remedy: Install a build for CUDA 12.x that supports sm_90. This driver is too old for CUDA 13.
 ok    4 other files on cuda:0-7 (sm_90)
       4 of 4 modules run natively)");
   EXPECT_EQ(Jq("fits lib/a --on cuda:2", "[.verdict, .results[].devices[]]"),

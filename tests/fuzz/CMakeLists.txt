@@ -1,6 +1,6 @@
 # Compiled in every build, so that the fuzzers do not rot; linked only with LSXPU_FUZZ.
 add_custom_target(fuzzers)
-foreach(parser Expression TfName Masks Snapshot GpuCode)
+foreach(parser Expression TfName Masks Snapshot GpuCode Linkage Wheel Metadata)
   string(TOLOWER fuzz_${parser} target)
   if(LSXPU_FUZZ)
     add_executable(${target} fuzzer.cc)

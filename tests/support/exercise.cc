@@ -19,13 +19,17 @@
 #include "model/error.h"
 #include "model/file_descriptor.h"
 #include "model/printable.h"
+#include "model/strings.h"
 #include "probe/amd/masks.h"
 #include "probe/base/masks.h"
 #include "probe/nvidia/mask.h"
 #include "query/selection.h"
 #include "query/term.h"
-#include "software/code/code_reader.h"
+#include "software/files/wheel.h"
+#include "software/fits/alternatives.h"
 #include "software/fits/rule.h"
+#include "software/loader/system_libraries.h"
+#include "software/packages/metadata.h"
 
 namespace lsxpu {
 namespace {
@@ -136,10 +140,10 @@ bool ExerciseSnapshot(std::string_view bytes) {
 }
 
 bool ExerciseGpuCode(std::string_view bytes) {
-  GpuCode code;
-  if (!Accepts(
-          [&] { code = ReadGpuCode(MemoryFile(bytes).get(), bytes.size(), LooseCode::kRead); }))
-    return false;
+  const FileDescriptor file = MemoryFile(bytes);
+  const Binary binary = Binary::Read(file.get(), bytes.size(), "libx.so", LooseCode::kRead);
+  if (binary.damage) return false;
+  const GpuCode& code = binary.code;
   for (const v1::Fit& fit :
        {FitCuda(code, {v1::KIND_CUDA, "sm_90", 128}), FitCuda(code, {v1::KIND_CUDA, "sm_120", 130}),
         FitHip(code, {v1::KIND_ROCM, "gfx90a"})}) {
@@ -149,6 +153,38 @@ bool ExerciseGpuCode(std::string_view bytes) {
     Require(Printable(fit.message()) == fit.message(), "the message is printable");
   }
   return !code.empty();
+}
+
+bool ExerciseLinkage(std::string_view bytes) {
+  ByteRange::File budget(-1, bytes.size());
+  return Accepts([&] {
+    const ElfFile elf(ByteRange(budget, bytes));
+    const Linkage linkage = ReadLinkage(elf);
+    Require(linkage.needed.size() <= bytes.size(), "a library is named in the file");
+    const Symbols symbols(elf);
+    for (const Symbols::Reference& reference : symbols.references()) {
+      Require(reference.name.size() <= bytes.size(), "a symbol is named in the file");
+      symbols.Defines(reference);
+    }
+  });
+}
+
+bool ExerciseWheel(std::string_view bytes) {
+  return Accepts([&] { ReadWheel(MemoryFile(bytes).get()); });
+}
+
+bool ExerciseMetadata(std::string_view text) {
+  for (const RecordEntry& entry : ParseRecord(text))
+    Require(Contains(text, entry.path), "a path of a record is in its text");
+  for (const auto parse : {ParsePathFile, ParseFinder}) {
+    for (const std::string& folder : parse(text))
+      Require(Contains(text, folder), "a folder is in the text");
+  }
+  Require(Contains(text, FindSetting(text, "cuda").value_or("")), "a setting is in the text");
+  ParseLoaderCache(text);
+  WithoutVariant(text, true);
+  CudaNumberIn(text);
+  return Accepts([&] { ParseCondaRecord(std::string(text)); });
 }
 
 }  // namespace lsxpu

@@ -17,6 +17,9 @@ bool ExerciseTfName(std::string_view text);
 bool ExerciseMasks(std::string_view text);
 bool ExerciseSnapshot(std::string_view bytes);
 bool ExerciseGpuCode(std::string_view bytes);
+bool ExerciseLinkage(std::string_view bytes);
+bool ExerciseWheel(std::string_view bytes);
+bool ExerciseMetadata(std::string_view text);
 
 // Throws Error.
 std::vector<v1::Host> ReadHosts(std::string_view bytes, Format format);

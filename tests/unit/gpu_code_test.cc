@@ -55,7 +55,8 @@ TEST_F(Toolkit, OurEntriesAreCuobjdumps) {
   for (const auto& file : std::filesystem::directory_iterator(folder)) {
     if (file.is_symlink() || !file.is_regular_file()) continue;
     const FileDescriptor opened(open(file.path().c_str(), O_RDONLY));
-    const GpuCode code = ReadGpuCode(opened.get(), file.file_size(), LooseCode::kRead);
+    ByteRange::File bytes(opened.get(), file.file_size());
+    const GpuCode code = ReadGpuCode(ByteRange(bytes), LooseCode::kRead);
     const auto listed = [](std::initializer_list<ModuleCounts> parts) {
       std::map<std::string, size_t> counts;
       for (const ModuleCounts& modules : parts) {
@@ -77,7 +78,7 @@ TEST_F(Toolkit, OurEntriesAreCuobjdumps) {
     for (const std::string_view line : Words(lines)) ++theirs[std::string(line)];
     // It does not see the code that cuFFT keeps among its data.
     if (theirs == listed({code.hollow}) && !code.cuda.empty()) continue;
-    EXPECT_EQ(listed({code.cuda, code.hollow}), theirs) << file.path();
+    EXPECT_EQ(listed({code.cuda, code.linked, code.hollow}), theirs) << file.path();
     compared += Words(lines).size();
   }
   std::cout << compared << " entries compared\n";

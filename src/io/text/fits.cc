@@ -84,13 +84,13 @@ std::string GpusOf(const v1::Fit& fit) {
 std::string HostText(const std::vector<v1::Fit>& fits, bool /*fleet*/, const TextStyle& style) {
   constexpr size_t kMostPassesShown = 3;
   const size_t width = LabelWidth(fits, kSeverityOfVerdict);
-  auto groups = Fold(fits, [](const v1::Fit& fit) {
+  std::vector<v1::Fit> users_first = fits;
+  std::ranges::stable_sort(users_first, {}, &v1::Fit::vendor_library);
+  auto groups = Fold(users_first, [](const v1::Fit& fit) {
     return std::tuple(fit.verdict(), GpusOf(fit), fit.remedy(), fit.has_package());
   });
-  std::ranges::stable_sort(groups, std::greater(), [](const auto& group) {
-    return std::pair(kSeverityOfVerdict(*group.front()),
-                     !std::ranges::all_of(group, &v1::Fit::vendor_library));
-  });
+  std::ranges::stable_sort(groups, std::greater(),
+                           [](const auto& group) { return kSeverityOfVerdict(*group.front()); });
   std::string text;
   for (const auto& group : groups) {
     const v1::Fit& first = *group.front();

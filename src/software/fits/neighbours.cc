@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <map>
 
-#include "model/printable.h"
 #include "model/truth.h"
 #include "software/fits/alternatives.h"
+#include "software/packages/metadata.h"
 
 namespace lsxpu {
 namespace {
@@ -74,7 +74,7 @@ void ApplyExcuse(PackageFit& one, bool any_fits, const PackageFit* user) {
   } else if (one.excuse == PackageFit::Excuse::kMaybeForCpu && user != nullptr) {
     fit.set_verdict(v1::VERDICT_UNKNOWN);
     fit.set_remedy("If only " + (user->fit.has_package() ? user->fit.package() : user->fit.path()) +
-                   " is to use the GPU, add --exclude " + ShellQuoted(fit.package()) + ". " +
+                   " is to use the GPU, add --exclude " + CanonicalName(fit.package()) + ". " +
                    fit.remedy());
   }
 }

@@ -14,7 +14,14 @@ namespace lsxpu {
 // The patterns are those of MatchesAny.
 struct KnownPackage {
   // What it has to do with the PyTorch beside it.
-  enum class Torch { kNothing, kIsIt, kSameCudaMajor, kSameAndNeedsGpuCode, kPicksFileByIt };
+  enum class Torch {
+    kNothing,
+    kIsIt,
+    kImportsIt,
+    kSameCudaMajor,
+    kSameAndNeedsGpuCode,
+    kPicksFileByIt
+  };
 
   // The one name of all packages that fit the row. Empty where each keeps its own.
   std::string_view name;
