@@ -118,7 +118,7 @@ void CommandLine::RequireOwnFlags() const {
 
 void CommandLine::RequireArguments() const {
   const auto& given = options_.arguments;
-  if (!named_ && !given.empty() && !Selector::TryParse(given.front())) {
+  if (!named_ && !given.empty() && !Selector::TryParse(WithoutRanges(given).front())) {
     if (given.front() == "autotune")
       throw Error("autotune needs a subcommand",
                   "write autotune show FILE or autotune verify FILE");

@@ -24,7 +24,7 @@ std::vector<Command> MakeCommands() {
   const std::string probing = " --sysroot --driver-dir --timeout --task --debug";
   const std::string sources = " --from --host --from-attributes --input-format" + probing;
   const std::string report = " --format --json --no-header";
-  const std::string listing = "--where --all --as --columns --sort" + report + sources;
+  const std::string listing = "--where --all --as --columns --sort --units" + report + sources;
   const std::vector<Format> verdict_formats = ReportFormats({Format::kJunit, Format::kMarkdown});
   const std::vector<Format> gate_formats =
       ReportFormats({Format::kJunit, Format::kMarkdown, Format::kOneline});
@@ -35,9 +35,12 @@ std::vector<Command> MakeCommands() {
        .summary = "One row for each device, usable or not (the default)",
        .description =
            "A device that this process cannot use is listed with its state and the reason.",
-       .flags = listing,
+       .flags = listing + " --every --count",
        .formats = ReportFormats({Format::kMarkdown}),
-       .examples = {{"Add two columns", "lsxpu list gpu --columns +temperature,memory_free"},
+       .examples = {{"Keep a log",
+                     "lsxpu list gpu --every 1s --count 1 --columns time,name,utilization,power "
+                     "--format csv"},
+                    {"Add two columns", "lsxpu list gpu --columns +temperature,memory_free"},
                     {"Hand the GPUs to jq", "lsxpu list gpu --json | jq -r '.devices[].uuid'"}}},
       {.name = "props",
        .arguments = "[SEL...]",
@@ -64,10 +67,10 @@ std::vector<Command> MakeCommands() {
       {.name = "ps",
        .arguments = "[SEL...]",
        .run = RunPs,
-       .summary = "The processes on each GPU",
+       .summary = "Show who uses each GPU, who holds a lock, and who waits",
        .description = "In a container a pid may be the host's, and then it has no user or command. "
                       "Exits 3 if a GPU does not tell its processes.",
-       .flags = "--where" + report + probing,
+       .flags = "--where --user --columns --units" + report + probing,
        .formats = ReportFormats(),
        .examples = {{"Who is on the first GPU", "lsxpu ps cuda:0"}}},
       {.name = "get",
@@ -77,7 +80,7 @@ std::vector<Command> MakeCommands() {
        .description = "TERM is SEL.FIELD, host.FIELD, count(EXPR), or sum, min, max or same of "
                       "(SEL.FIELD). Values are exact and in the field's own unit. If any is "
                       "unknown, nothing is printed and the status is 3.",
-       .flags = "--where --all" + sources,
+       .flags = "--where --all --units" + sources,
        .examples = {{"CPUs for make -j, within the cgroup's quota", "lsxpu get cpu.usable_cpus"},
                     {"The number of usable GPUs", "lsxpu get 'count(gpu)'"}},
        .least_arguments = 1,
@@ -138,19 +141,23 @@ std::vector<Command> MakeCommands() {
        .run = RunExec,
        .summary = "Run a command on chosen GPUs",
        .description = "Sets the visibility variables and becomes the command. It only narrows an "
-                      "inherited mask. A lock binds only those who ask for one, and keeps no queue "
-                      "order. Its own failures are 125, 126 and 127.",
-       .flags = "--where --count --lock --wait --ctest --bind" + probing,
+                      "inherited mask. A GPU that has failed, or that another job has locked, is "
+                      "taken only if you name it. "
+                      "Jobs that wait are served in the order in which they came. Its own failures "
+                      "are 125, 126 and 127.",
+       .flags =
+           "--where --count --lock --wait --rank --ctest --bind --mask --report --report-file" +
+           probing,
        .examples = {{"The two freest GPUs, and the CPUs near them",
                      "lsxpu exec -n 2 --bind -- env"},
                     {"Two GPUs of my own, as soon as they are free",
-                     "lsxpu exec -n 2 --where idle --wait 2h -- python train.py"}}},
+                     "lsxpu exec -n 2 --where idle --wait 2h --report -- python train.py"}}},
       {.name = "export",
        .arguments = "TARGET [SEL...]",
        .run = RunExport,
        .summary = "The selected GPUs as another tool wants them",
        .description = kOfExport,
-       .flags = "--where --all --count --output" + sources,
+       .flags = "--where --all --count --mask --output" + sources,
        .examples = {{"Narrow this shell to one GPU", "eval \"$(lsxpu export env -n 1)\""},
                     {"The value for CMAKE_CUDA_ARCHITECTURES", "lsxpu export cuda-archs"}},
        .least_arguments = 1,

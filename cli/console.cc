@@ -4,9 +4,11 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <climits>
 #include <csignal>
 #include <utility>
 
+#include "lsxpu/v1/reports.pb.h"
 #include "model/environment.h"
 #include "model/file_descriptor.h"
 #include "model/printable.h"
@@ -44,7 +46,12 @@ Sink Console::SinkFor(Format format) {
 
 ReportWriter Console::WriterFor(const google::protobuf::Message& report, const Options& options) {
   const Format format = options.format.value_or(Format::kText);
-  return {report, {.format = format, .header = !options.no_header}, SinkFor(format)};
+  // The later fields of a finding are those of `test`.
+  const bool of_doctor = dynamic_cast<const v1::DoctorReport*>(&report) != nullptr;
+  const unsigned last_column = of_doctor ? unsigned{v1::Finding::kLayerFieldNumber} : UINT_MAX;
+  return {report,
+          {.format = format, .header = !options.no_header, .last_column = last_column},
+          SinkFor(format)};
 }
 
 TextStyle Console::Style(const Options& options) {
@@ -54,6 +61,12 @@ TextStyle Console::Style(const Options& options) {
   ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
   style.width = ParseInteger<size_t>(GetEnv("COLUMNS").value_or("")).value_or(size.ws_col);
   style.colour = GetEnv("NO_COLOR").value_or("").empty() && GetEnv("TERM") != "dumb";
+  return style;
+}
+
+TextStyle Console::ScreenStyle(const Options& options) {
+  TextStyle style = Style(options);
+  style.width = ParseInteger<size_t>(GetEnv("COLUMNS").value_or("")).value_or(style.width);
   return style;
 }
 
@@ -81,9 +94,13 @@ void Console::ShowProgress(size_t count, std::string_view noun) {
   const auto now = std::chrono::steady_clock::now();
   if (now < next_progress_) return;
   next_progress_ = now + std::chrono::milliseconds(200);
+  ShowStatus("read " + Counted(count, noun));
+}
+
+void Console::ShowStatus(const std::string& text) {
   if (isatty(STDERR_FILENO) == 0) return;
   progress_shown_ = true;
-  WriteAll(STDERR_FILENO, "\rread " + Counted(count, noun));
+  WriteAll(STDERR_FILENO, "\r" + Printable(text) + "\x1b[K");
 }
 
 void Console::ClearProgress() {

@@ -24,6 +24,8 @@ class Console {
   Sink SinkFor(Format format);
   ReportWriter WriterFor(const google::protobuf::Message& report, const Options& options);
   static TextStyle Style(const Options& options);
+  // For a table that people watch: `watch` gives a pipe, and the width in COLUMNS.
+  static TextStyle ScreenStyle(const Options& options);
 
   // After a screenful, warnings are only counted.
   void Warn(const std::string& message);
@@ -33,6 +35,8 @@ class Console {
   void Debug(const std::string& line) { Say("debug", line); }
   // On a terminal, once a second has passed.
   void ShowProgress(size_t count, std::string_view noun);
+  // On a terminal, at once.
+  void ShowStatus(const std::string& text);
   void Finish();
 
  private:

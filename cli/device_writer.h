@@ -21,7 +21,10 @@ class DeviceWriter {
 
   // What it prints of a device.
   virtual Topics topics() const = 0;
+  // The same one by one, if it is no more than the columns that were named.
+  virtual std::optional<Fields> fields() const { return std::nullopt; }
   virtual void Add(const v1::Host& host, const Devices& devices) = 0;
+  // In a log it ends each round.
   virtual void Finish() = 0;
 };
 

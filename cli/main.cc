@@ -19,10 +19,6 @@ enum ExitStatus : uint8_t {
   kNo = 1,
   kError = 2,
   kCouldNotTell = 3,
-  // As env(1) has them.
-  kExecFailed = 125,
-  kCannotRun = 126,
-  kNotFound = 127,
 };
 
 // Or a file that is opened later would become a standard stream, and take in its text. The stand-in
@@ -51,18 +47,21 @@ ExitStatus Answer(const CommandLine& line, Console& console) {
   return answer == Truth::kTrue ? kYes : kNo;
 }
 
-ExitStatus Run(const CommandLine& line) {
+int Run(const CommandLine& line) {
   Console console;
-  ExitStatus status = line.command().name == "exec" ? kExecFailed : kError;
+  int status = kError;
+  const auto fail = [&](const Error& error) {
+    console.Report(error);
+    if (line.command().name == "exec") status = ExitStatusOfExec(error);
+  };
   try {
     status = Answer(line, console);
-  } catch (const CannotExecute& error) {
-    console.Report(error);
-    status = error.missing() ? kNotFound : kCannotRun;
   } catch (const Error& error) {
-    console.Report(error);
+    fail(error);
+  } catch (const std::bad_alloc&) {
+    fail(Error("out of memory", "raise the limit, or read fewer hosts at a time with --host"));
   } catch (const std::exception& error) {
-    console.Report(Error(error.what()));
+    fail(Error(error.what()));
   }
   // `eval "$(...)"` swallows the status.
   if (status != kYes && line.IsExportEnv()) WriteAll(STDOUT_FILENO, "false\n");

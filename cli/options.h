@@ -52,6 +52,14 @@ struct Options {
   bool lock = false;
   std::optional<std::string> wait;
   bool ctest = false;
+  bool rank = false;
+  std::optional<std::string> mask;
+  bool report = false;
+  std::optional<std::string> report_file;
+  std::optional<std::string> every;
+  std::optional<std::string> units;
+  std::optional<std::string> user;
+  std::optional<std::string> memory;
   std::optional<std::string> sort;
   std::optional<std::string> output;
   bool redact = false;

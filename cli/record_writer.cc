@@ -33,7 +33,8 @@ class RecordWriter : public DeviceWriter {
       : format_(options.format.value_or(Format::kText)),
         detailed_(detailed),
         standard_(!options.columns || options.columns->starts_with('+')),
-        style_(Console::Style(options)),
+        style_(standard_ && !detailed ? Console::ScreenStyle(options) : Console::Style(options)),
+        units_(UnitsOf(options)),
         source_(source),
         console_(console),
         report_(console.WriterFor(v1::DeviceList(), options)) {
@@ -60,7 +61,12 @@ class RecordWriter : public DeviceWriter {
                                                  : Topics());
   }
 
+  std::optional<Fields> fields() const override {
+    return standard_ ? std::nullopt : std::optional(columns_);
+  }
+
   void Add(const v1::Host& host, const Devices& devices) override {
+    if (IsFirstScreen()) below_ = LinesBelowOverview(host, devices, style_);
     if (format_ == Format::kText && source_.fleet() && host.has_name() &&
         columns_ == OverviewFields()) {
       AddBlock(host, devices);
@@ -84,14 +90,20 @@ class RecordWriter : public DeviceWriter {
   }
 
   void Finish() override {
-    if (table_) console_.Write(table_->Flush());
-    if (format_ == Format::kCsv && !any_) WriteCsvHeader();
+    if (table_) console_.Write(table_->Flush() + below_);
+    // In a log each round is a screen of its own.
+    if (IsFirstScreen()) table_.reset();
+    if (format_ == Format::kCsv && !std::exchange(any_, true)) WriteCsvHeader();
     console_.Write(blocks_.Blocks(style_));
     if (IsTable()) return;
     report_.Finish(source_.Frame<v1::DeviceList>());
   }
 
  private:
+  bool IsFirstScreen() const {
+    return format_ == Format::kText && standard_ && !detailed_ && !source_.fleet() && style_.header;
+  }
+
   bool IsTable() const {
     return format_ == Format::kText || format_ == Format::kCsv || format_ == Format::kMarkdown;
   }
@@ -104,7 +116,7 @@ class RecordWriter : public DeviceWriter {
          devices | std::views::transform([](const v1::Device* device) { return *device; })) {
       for (const Field* field :
            Fields{&field::kMemoryUsed, &field::kUtilization, &field::kTemperature,
-                  &field::kNumProcesses, &field::kLocked})
+                  &field::kNumProcesses, &field::kLocked, &field::kLockedBy})
         field->copy(v1::Device(), lasting);
       table.Add(lasting);
     }
@@ -163,7 +175,7 @@ class RecordWriter : public DeviceWriter {
     if (!any_) WriteCsvHeader();
     CsvRow row;
     for (const Field* field : columns_) {
-      const std::string cell = FormatBare(*field, field->get(device));
+      const std::string cell = FormatBare(*field, InUnits(*field, field->get(device), units_));
       field->type == FieldType::kNumber ? row.AddPlain(cell) : row.AddText(cell);
     }
     console_.Write(row.Finish());
@@ -174,6 +186,7 @@ class RecordWriter : public DeviceWriter {
   // No column has been left out.
   bool standard_;
   TextStyle style_;
+  const Scale* units_;
   const Source& source_;
   Console& console_;
 
@@ -182,6 +195,7 @@ class RecordWriter : public DeviceWriter {
   Topics named_topics_;
   std::optional<DeviceTable> table_;
   HostBlocks blocks_;
+  std::string below_;
   bool any_ = false;
 };
 

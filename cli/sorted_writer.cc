@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "device_writer.h"
 #include "model/catalogue.h"
@@ -44,7 +45,7 @@ class SortedWriter : public DeviceWriter {
         &Row::first);
     inner_->Add({}, {});
     v1::Device device;
-    for (const auto& [key, bytes] : rows_) {
+    for (const auto& [key, bytes] : std::exchange(rows_, {})) {
       if (device.ParseFromString(bytes)) inner_->Add({}, {&device});
     }
     inner_->Finish();

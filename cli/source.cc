@@ -51,6 +51,21 @@ std::chrono::milliseconds TimeoutOf(const Options& options) {
               "write it like 10s or 500ms");
 }
 
+MaskStyle MaskStyleOf(const Options& options) {
+  const std::string style = Lower(options.mask.value_or("number"));
+  if (style != "number" && style != "uuid")
+    throw Error("--mask: unknown style " + Quoted(style), "choose number or uuid");
+  return style == "uuid" ? MaskStyle::kUuids : MaskStyle::kNumbers;
+}
+
+const Scale* UnitsOf(const Options& options) {
+  const Scale* scale = options.units ? FindScale(*options.units, v1::FieldInfo::BYTES) : nullptr;
+  if (options.units && scale == nullptr)
+    throw Error("--units: " + Quoted(*options.units) + " is no unit of size",
+                "write it like MiB or GB");
+  return scale;
+}
+
 std::optional<Format> InputFormatOf(const Options& options) {
   if (!options.input_format) return std::nullopt;
   try {
@@ -74,11 +89,38 @@ Source::Source(const Options& options, Console& console)
   // A typo should not wait for a slow driver, nor pass because the flag is not needed.
   TimeoutOf(options);
   InputFormatOf(options);
+  UnitsOf(options);
+}
+
+ProbeOptions Source::Probing(Needs needs) const {
+  ProbeOptions probing = {needs, options_.sysroot, options_.driver_dir, TimeoutOf(options_),
+                          own_locks_aside_};
+  if (options_.debug) probing.debug = [&](const std::string& line) { console_.Debug(line); };
+  return probing;
+}
+
+void Source::Sample(Needs needs, const std::optional<Fields>& fields,
+                    const std::function<void(v1::Host&)>& visit) {
+  if (saved() || options_.from_attributes)
+    throw Error("--every reads this machine, and no saved facts");
+  needs = WithNumbering(needs);
+  if (!sampler_) sampler_ = std::make_unique<Sampler>(Probing(needs));
+  v1::Host& host = fields ? sampler_->Read(needs, *fields) : sampler_->Read(needs);
+  AssignTfNames(task_, needs.kinds, host);
+  DeriveFields(needs, host);
+  // A warning is said once, and again when the trouble changes.
+  const bool first = !std::exchange(sampled_, true);
+  const auto same = [](const v1::Problem& a, const v1::Problem& b) {
+    return a.message() == b.message();
+  };
+  quiet_ = !first && std::ranges::equal(ProblemsOf(host, needs.kinds), problems_, same);
+  problems_.Clear();
+  Announce(host, needs.kinds);
+  visit(host);
 }
 
 v1::Host Source::Probe(Needs needs) const {
-  ProbeOptions probing = {needs, options_.sysroot, options_.driver_dir, TimeoutOf(options_)};
-  if (options_.debug) probing.debug = [&](const std::string& line) { console_.Debug(line); };
+  const ProbeOptions probing = Probing(needs);
   v1::Host host = options_.program.empty() ? ProbeHost(probing) : ProbeHostApart(probing);
   AssignTfNames(task_, needs.kinds, host);
   return host;

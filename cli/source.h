@@ -2,15 +2,19 @@
 
 #include <chrono>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "console.h"
+#include "convert/visibility.h"
 #include "lsxpu/v1/inventory.pb.h"
 #include "model/passed_over.h"
+#include "model/units.h"
 #include "model/vendors.h"
 #include "options.h"
+#include "probe/probe.h"
 #include "query/tf_name.h"
 
 namespace lsxpu {
@@ -24,6 +28,12 @@ class Source {
   // `visit` gets at least one host, each valid only during its call. On a live machine only the
   // probes for `needs` run.
   void ForEachHost(Needs needs, const std::function<void(v1::Host&)>& visit);
+
+  // The same again, on a machine whose drivers stay started. Only `fields` need be fresh, if
+  // they are given.
+  void Sample(Needs needs, const std::optional<Fields>& fields,
+              const std::function<void(v1::Host&)>& visit);
+  ProbeOptions Probing(Needs needs) const;
 
   // Whether there is more than one host. Known from the first visit on.
   bool fleet() const { return fleet_; }
@@ -56,6 +66,9 @@ class Source {
   // For a command whose own output tells of problems and suspect settings.
   void KeepQuiet() { quiet_ = true; }
 
+  // For a command that may use the GPUs of the job that it runs in.
+  void SetOwnLocksAside() { own_locks_aside_ = true; }
+
   // For a command whose own output lists what was left out.
   void ListLeftOut() { lists_left_out_ = true; }
   // For a command that only converts snapshots: they get no derived field.
@@ -74,6 +87,9 @@ class Source {
   TfName task_;
   bool fleet_ = false;
   bool quiet_ = false;
+  bool own_locks_aside_ = false;
+  bool sampled_ = false;
+  std::unique_ptr<Sampler> sampler_;
   bool lists_left_out_ = false;
   bool as_saved_ = false;
   std::optional<std::string> oldest_time_;
@@ -84,6 +100,9 @@ class Source {
 
 // The value of --timeout.
 std::chrono::milliseconds TimeoutOf(const Options& options);
+// The values of --mask and --units.
+MaskStyle MaskStyleOf(const Options& options);
+const Scale* UnitsOf(const Options& options);
 // The value of --input-format.
 std::optional<Format> InputFormatOf(const Options& options);
 

@@ -1,46 +1,22 @@
 #include <fmt/ranges.h>
+#include <unistd.h>
 
-#include <algorithm>
-#include <chrono>
 #include <cstdlib>
-#include <thread>
 
-#include "analysis/gpu_choice.h"
 #include "commands/commands.h"
-#include "convert/visibility.h"
+#include "io/output_file.h"
+#include "io/text/usage.h"
 #include "launch/ctest.h"
 #include "launch/program.h"
-#include "launch/reservation.h"
-#include "model/fields.h"
-#include "model/printable.h"
-#include "model/reading.h"
+#include "launch/queue.h"
+#include "launch/rank.h"
+#include "launch/supervisor.h"
+#include "launch/watcher.h"
 #include "model/strings.h"
-#include "model/units.h"
 #include "source.h"
 
 namespace lsxpu {
 namespace {
-
-using Clock = std::chrono::steady_clock;
-
-// Looking at the locks costs next to nothing, while a probe wakes every card.
-constexpr auto kBetweenLooks = std::chrono::milliseconds(250);
-constexpr auto kBetweenProbes = std::chrono::seconds(5);
-
-Clock::duration LengthOfWait(const Options& options) {
-  if (!options.wait) return {};
-  if (options.wait == "forever") return std::chrono::years(100);
-  const auto wait = ParseDuration(*options.wait, std::chrono::days(365));
-  if (!wait)
-    throw Error("--wait: " + Quoted(*options.wait) + " is no duration",
-                "write it like 30s, 10m, 2h or forever");
-  return *wait;
-}
-
-bool MayChangeWhileWaiting(const Field& field) {
-  return field.stability == v1::FieldInfo::VOLATILE && field.topic != v1::TOPIC_IDENTITY &&
-         field.topic != v1::TOPIC_NUMBERING;
-}
 
 class Launcher {
  public:
@@ -48,123 +24,134 @@ class Launcher {
       : options_(options),
         console_(console),
         source_(options, console),
-        locks_(options.lock || options.wait),
+        style_(MaskStyleOf(options)),
         of_ctest_(options.ctest ? GpusFromCtest() : std::set<uint32_t>()),
+        rank_(options.rank ? std::optional(Rank::FromEnvironment()) : std::nullopt),
         choice_(options.arguments, options.where,
-                {.condition = Condition(),
+                {.condition = of_ctest_.empty() ? "gpu"
+                                                : fmt::format("(cuda or rocm) and ordinal in ({})",
+                                                              fmt::join(of_ctest_, ", ")),
                  .count = options.count,
                  .hands_out = true,
-                 .unlocked = locks_}) {
-    if (options.ctest && options.count) throw Error("--ctest and -n exclude each other");
+                 .heeds_locks = true,
+                 .unlocked = options.lock || options.wait,
+                 .all_named = options.ctest,
+                 .rank = rank_ ? std::optional(rank_->number) : std::nullopt}),
+        queue_({.probe = [this] { return Probe(); },
+                .choose = [this](const v1::Host& host) { return Choose(host); },
+                .candidates = [this](const v1::Host& host) { return choice_.Candidates(host); },
+                .wanted = [this](const v1::Host& host) { return choice_.Wanted(host); },
+                .on_wait = [this](const std::string& reason) { SayWaiting(reason); },
+                .probe_timeout = TimeoutOf(options)}) {
+    if (std::ranges::count(std::array{options.ctest, options.rank, options.count.has_value()},
+                           true) > 1)
+      throw Error("--ctest, --rank and -n exclude each other");
+    source_.SetOwnLocksAside();
   }
 
-  // Waits, if asked to, until this process is set up to become the command.
-  void Prepare() {
-    const Clock::duration wait = LengthOfWait(options_);
-    Probe();
-    const Judgement found = Attempt();
-    if (found.truth == Truth::kTrue) return;
-    if (!options_.wait || IsHopeless()) throw Refusal(found.reason);
-    console_.Note(
-        fmt::format("waiting ({}) for {} that no lock holds{}{}; so far: {}", *options_.wait,
-                    options_.count ? *options_.count + " of the GPUs" : "the selected GPUs",
-                    options_.where.empty() ? "" : ", where ", fmt::join(options_.where, " and "),
-                    found.reason));
-    // Counted from here, since a driver can take seconds to start.
-    WaitUntil(Clock::now() + wait);
+  void Run() {
+    const auto wait = options_.wait ? std::optional(ParseWait(*options_.wait)) : std::nullopt;
+    // Before the job, and not hours later.
+    if (options_.report_file) OutputFile(*options_.report_file).Write("");
+    const bool locks = options_.lock || wait;
+    const v1::Host unlocked = locks ? v1::Host() : Probe();
+    const GpuChoice::Result chosen = locks ? queue_.Take(wait) : Choose(unlocked);
+    if (chosen.found.truth != Truth::kTrue)
+      throw Error(chosen.found.reason,
+                  "`lsxpu ps` shows who uses what, and `lsxpu doctor` why a GPU is not usable");
+    const v1::Host& host = locks ? queue_.host() : unlocked;
+    const std::unique_ptr<JobFile> lock = queue_.ReleaseLock();
+    const Variables variables = VisibilityFor(host, chosen.gpus, style_);
+    for (const std::string& warning : chosen.warnings) console_.Warn(warning);
+    if (options_.bind) Bind(host, chosen.gpus);
+    const auto become_command = [&] {
+      if (lock) lock->LetInherit();
+      for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
+      ReplaceProcess(options_.program);
+    };
+    if (reports()) RunAndReport(host, chosen.gpus, lock.get(), become_command);
+    if (lock) lock->PassTo(getpid());
+    become_command();
   }
 
  private:
-  void WaitUntil(Clock::time_point end) {
-    while (true) {
-      std::this_thread::sleep_for(kBetweenLooks);
-      const bool over = Clock::now() >= end;
-      // No wait ends on an old reading, unless the driver hangs.
-      if (Clock::now() >= next_probe_ || (over && !DriverHung())) Probe();
-      const Judgement found = Attempt();
-      if (found.truth == Truth::kTrue) return;
-      if (over) throw Refusal("the wait is over: " + found.reason);
-    }
-  }
+  bool reports() const { return options_.report || options_.report_file; }
 
-  Error Refusal(const std::string& reason) const {
-    return Error(reason,
-                 locks_ && std::ranges::any_of(host_.devices(), IsLockedByThisJob)
-                     ? "the job that this runs in holds locks itself; to share its GPUs, set "
-                       "LSXPU_LOCK_DIR to another folder"
-                     : "`lsxpu` shows who uses what, and `lsxpu doctor` why a GPU is not usable");
-  }
-
-  std::string Condition() const {
-    return of_ctest_.empty()
-               ? "gpu"
-               : fmt::format("(cuda or rocm) and ordinal in ({})", fmt::join(of_ctest_, ", "));
-  }
-
-  void Probe() {
+  v1::Host Probe() {
     // The other vendors' GPUs must be known too, to be hidden.
-    source_.ForEachHost(choice_.needs() | Needs{kCardKinds, field::kLocalCpus.topics},
-                        [&](const v1::Host& host) { host_ = host; });
+    Needs needs = choice_.needs() | Needs{kCardKinds, field::kLocalCpus.topics};
+    if (reports()) needs |= UsageTally::WholeNeeds();
+    v1::Host probed;
+    source_.ForEachHost(needs, [&](const v1::Host& host) { probed = host; });
     source_.KeepQuiet();
-    // Each probe of a wedged driver may leave a process that cannot be killed.
-    pause_ = DriverHung() ? 2 * pause_ : kBetweenProbes;
-    next_probe_ = Clock::now() + pause_;
+    return probed;
   }
 
-  bool DriverHung() const {
-    return std::ranges::count(host_.probes(), v1::OUTCOME_TIMED_OUT, &v1::ProbeReport::outcome) > 0;
-  }
-
-  // No wait brings a GPU that the machine lacks, or ends a lock of the job that this runs in.
-  bool IsHopeless() const {
-    v1::Host later = host_;
-    for (v1::Device& device : *later.mutable_devices()) {
-      const bool ours = device.locked() && IsLockedByThisJob(device);
-      for (const Field* field : field::All()) {
-        if (MayChangeWhileWaiting(*field)) ClearReading(*field, device);
-      }
-      if (ours) device.set_locked(true);
-    }
-    return choice_.Choose(later).found.truth == Truth::kFalse;
-  }
-
-  Judgement Attempt() {
-    // This process has no deadline, so it touches no folder in which a probe got stuck.
-    for (const v1::ProbeReport& probe : host_.probes()) {
-      if (locks_ && probe.probe() == kLocksProbe && IsFailure(probe.outcome()))
-        return {Truth::kUnknown, "the lock folder cannot be read: " + probe.message()};
-    }
-    std::optional<Reservation> reservation;
-    if (locks_ && std::ranges::any_of(host_.devices(), IsGpu)) reservation.emplace().Refresh(host_);
-    const GpuChoice::Result chosen = choice_.Choose(host_);
-    if (chosen.found.truth != Truth::kTrue) return chosen.found;
+  GpuChoice::Result Choose(const v1::Host& host) const {
+    GpuChoice::Result chosen = choice_.Choose(host);
+    if (chosen.found.truth != Truth::kTrue || !options_.ctest ||
+        chosen.gpus.size() == of_ctest_.size())
+      return chosen;
     if (chosen.gpus.size() < of_ctest_.size() && !options_.where.empty())
-      return {Truth::kFalse, "a GPU that CTest gave does not fit --where"};
-    if (options_.ctest && chosen.gpus.size() != of_ctest_.size()) {
-      throw Error(fmt::format("--ctest: CTest gave {}, and {} have those ordinals",
-                              Counted(of_ctest_.size(), "GPU"), chosen.gpus.size()),
-                  "select the vendor that the resource file was written for");
-    }
-    const Variables variables = VisibilityFor(host_, chosen.gpus);
-    if (reservation && !reservation->Take(chosen.gpus))
-      return {Truth::kFalse, "a GPU was locked meanwhile"};
-    reservation.reset();
-    for (const std::string& warning : chosen.warnings) console_.Warn(warning);
-    for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
-    if (const auto why_not = options_.bind ? BindNear(chosen.gpus) : std::nullopt)
+      return {{Truth::kFalse, "a GPU that CTest gave does not fit --where"}};
+    throw Error(fmt::format("--ctest: CTest gave {}, and {} have those ordinals",
+                            Counted(of_ctest_.size(), "GPU"), chosen.gpus.size()),
+                "select the vendor that the resource file was written for");
+  }
+
+  void SayWaiting(const std::string& reason) const {
+    console_.Note(fmt::format(
+        "waiting{} for {}{}{}: {}",
+        options_.wait == "forever" ? "" : " up to " + options_.wait.value_or(""),
+        options_.count ? Counted(choice_.Wanted({}), "GPU") : "the selected GPUs",
+        options_.where.empty() ? "" : " where ", fmt::join(options_.where, " and "), reason));
+  }
+
+  void Bind(const v1::Host& host, const Devices& gpus) const {
+    Devices of_ranks = rank_ ? choice_.InRankOrder(host) : Devices();
+    if (rank_ && rank_->count) of_ranks.resize(std::min(of_ranks.size(), *rank_->count));
+    if (const auto why_not = BindNear(gpus, of_ranks))
       console_.Warn("--bind: " + *why_not + ", so the affinity stays");
-    return {};
+  }
+
+  [[noreturn]] void RunAndReport(const v1::Host& host, const Devices& gpus, JobFile* lock,
+                                 const std::function<void()>& become_command) {
+    Supervisor supervisor;
+    Watcher watcher(source_.Probing({}), host, gpus);
+    const pid_t command = supervisor.Start([&] {
+      try {
+        become_command();
+      } catch (const Error& error) {
+        console_.Report(error);
+        _exit(ExitStatusOfExec(error));
+      }
+    });
+    if (lock != nullptr) lock->PassTo(command);
+    supervisor.Wait();
+    const v1::UsageReport report = watcher.Finish();
+    try {
+      if (options_.report) WriteAll(STDERR_FILENO, UsageText(report));
+      if (options_.report_file) {
+        OutputFile file(*options_.report_file);
+        file.Write(Encode(report, Format::kJson));
+        file.Commit();
+      }
+    } catch (const Error& error) {
+      // The status stays the command's, and the report is not lost.
+      console_.Report(error);
+      if (!options_.report) WriteAll(STDERR_FILENO, UsageText(report));
+    }
+    supervisor.End();
   }
 
   const Options& options_;
   Console& console_;
   Source source_;
-  bool locks_;
+  MaskStyle style_;
   std::set<uint32_t> of_ctest_;
+  std::optional<Rank> rank_;
   GpuChoice choice_;
-  v1::Host host_;
-  Clock::duration pause_ = kBetweenProbes;
-  Clock::time_point next_probe_;
+  Queue queue_;
 };
 
 }  // namespace
@@ -172,8 +159,9 @@ class Launcher {
 Truth RunExec(const Options& options, Console& console) {
   if (options.program.empty())
     throw Error("no command is given", "put it after --, as in lsxpu exec -n 1 -- python train.py");
-  Launcher(options, console).Prepare();
-  ReplaceProcess(options.program);
+  // It returns only by throwing.
+  Launcher(options, console).Run();
+  return Truth::kUnknown;
 }
 
 }  // namespace lsxpu

@@ -15,8 +15,10 @@ Judgement ExportChosenGpus(const Export& target, const Options& options, Console
                           .required = target.required,
                           .count = options.count,
                           .all = options.all,
-                          .hands_out = target.hands_out});
+                          .hands_out = target.hands_out,
+                          .heeds_locks = target.is_mask});
   Source source(options, console);
+  source.SetOwnLocksAside();
   Search search;
   source.ForEachHost(choice.needs() | target.needs, [&](const v1::Host& host) {
     if (source.fleet() && !target.takes_fleet)
@@ -70,7 +72,8 @@ Judgement ExportReport(const Export& target, const Options& options, Console& co
 
 Truth RunExport(const Options& options, Console& console) {
   const Export& target = FindExport(options.arguments.front());
-  const auto exporter = target.make();
+  if (options.mask && !target.is_mask) throw Error("--mask applies only to the target env");
+  const auto exporter = target.make(MaskStyleOf(options));
   const Judgement found =
       (target.reports         ? ExportReport
        : target.of_whole_node ? ExportWholeNode

@@ -19,7 +19,8 @@ Truth RunGet(const Options& options, Console& console) {
   Search search;
   std::optional<Judgement> lack;
   source.ForEachHost(NeedsOf(term, where), [&](const v1::Host& host) {
-    const TermValues result = EvaluateTerm(term, host, {.all = options.all, .where = where});
+    const TermValues result =
+        EvaluateTerm(term, host, {.all = options.all, .where = where}, UnitsOf(options));
     for (const std::string& value : result.values) lines += Printable(value) + "\n";
     search.Add(result.found, source.Prefix(host));
     if (result.lacking && !lack) lack = {Truth::kFalse, source.Prefix(host) + result.found.reason};

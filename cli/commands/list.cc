@@ -1,7 +1,12 @@
 // list, props and filter: one walk, with different rules for what is shown and what counts as no.
+#include <chrono>
+#include <thread>
+
 #include "analysis/derived.h"
 #include "commands/commands.h"
 #include "device_writer.h"
+#include "model/printable.h"
+#include "model/strings.h"
 #include "query/judge.h"
 #include "query/selection.h"
 #include "source.h"
@@ -54,6 +59,30 @@ void ShowUnknownStates(Selected& selected) {
   });
 }
 
+// Calls `round` at each tick, and passes over the ticks that a slow round has missed.
+void Repeat(const Options& options, const std::function<void()>& round) {
+  using Clock = std::chrono::steady_clock;
+  const auto interval = ParseDuration(options.every.value_or(""));
+  if (!interval)
+    throw Error(
+        "--every: " + Quoted(options.every.value_or("")) + " is no duration from 1ms to a day",
+        "write it like 1s or 200ms");
+  const uint64_t rounds =
+      options.count ? ParseInteger<uint64_t>(*options.count).value_or(0) : UINT64_MAX;
+  if (rounds == 0)
+    throw Error("--count: " + Quoted(options.count.value_or("")) + " is no number of rounds",
+                "give 1 or more");
+  const Format format = options.format.value_or(Format::kText);
+  if (options.as || (format != Format::kText && format != Format::kCsv && format != Format::kJsonl))
+    throw Error("--every prints our own record as text, csv or jsonl",
+                "for JSON, give --format jsonl");
+  const Clock::time_point start = Clock::now();
+  for (uint64_t done = 0; done < rounds; ++done) {
+    if (done > 0) std::this_thread::sleep_for(*interval - (Clock::now() - start) % *interval);
+    round();
+  }
+}
+
 Truth RunListing(Listing listing, const Options& options, Console& console) {
   Source source(options, console);
   const Selection selection = SelectionFor(listing, options, source, console);
@@ -67,7 +96,7 @@ Truth RunListing(Listing listing, const Options& options, Console& console) {
   Search search;
   const Needs needs = selection.needs() | Needs{.topics = writer->topics()};
   source.DeriveOnly(selection.needs());
-  source.ForEachHost(needs, [&](v1::Host& host) {
+  const auto visit = [&](v1::Host& host) {
     Selected selected = selection.Apply(host);
     search.Add(Judge(selected, {.at_least_one = needs_one, .each_named = false}),
                source.Prefix(host));
@@ -78,8 +107,21 @@ Truth RunListing(Listing listing, const Options& options, Console& console) {
     any = any || !selected.devices.empty();
     if (!selected.devices.empty()) DeriveFields(needs, host);
     writer->Add(host, selected.devices);
-  });
-  writer->Finish();
+  };
+  if (options.every) {
+    // A condition may read any field of its topics.
+    const auto fields = options.where.empty() ? writer->fields() : std::nullopt;
+    Repeat(options, [&] {
+      source.Sample(needs, fields, visit);
+      writer->Finish();
+      console.Flush();
+    });
+  } else {
+    if (options.count)
+      throw Error("--count is the number of rounds of --every, which is not given");
+    source.ForEachHost(needs, visit);
+    writer->Finish();
+  }
   const Judgement& found = search.result();
   if (!any && found.truth != Truth::kUnknown &&
       options.format.value_or(Format::kText) == Format::kText)

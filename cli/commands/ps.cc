@@ -1,10 +1,7 @@
-#include <algorithm>
-
+#include "analysis/processes.h"
 #include "commands/commands.h"
 #include "io/text/processes.h"
 #include "model/fields.h"
-#include "model/reading.h"
-#include "query/judge.h"
 #include "source.h"
 
 namespace lsxpu {
@@ -12,32 +9,27 @@ namespace lsxpu {
 Truth RunPs(const Options& options, Console& console) {
   Selection selection(options.arguments, options.where, Selection::Reach::kEveryDevice);
   selection.Narrow("gpu");
+  const ProcessColumns columns(options.columns.value_or(""));
   Source source(options, console);
   ReportWriter writer = console.WriterFor(v1::ProcessList(), options);
-  std::vector<v1::Process> processes;
+  v1::ProcessList list;
   Judgement told;
-  source.ForEachHost(
-      selection.needs() | Needs{.topics = field::kUsers.topics}, [&](const v1::Host& host) {
-        const Selected selected = selection.Apply(host);
-        told = Judge(selected, {.at_least_one = !options.arguments.empty()});
-        for (const v1::Device* gpu : selected.devices) {
-          const bool may_have_any =
-              (gpu->state() == v1::STATE_USABLE || gpu->state() == v1::STATE_HIDDEN) &&
-              !IsBystander(*gpu);
-          const Reading count = Read(field::kNumProcesses, *gpu);
-          if ((count.failed() || (may_have_any && count.open())) && told.truth == Truth::kTrue)
-            told = {Truth::kUnknown, gpu->name() + ": " + DescribeGap(field::kNumProcesses, *gpu)};
-          std::ranges::copy_if(
-              host.processes(), std::back_inserter(processes),
-              [&](const v1::Process& process) { return process.device() == gpu->name(); });
-        }
-      });
+  source.ForEachHost(selection.needs() | Needs{.topics = field::kLockedBy.topics},
+                     [&](const v1::Host& host) {
+                       told = ListProcesses(host, selection.Apply(host), !options.arguments.empty(),
+                                            options.user, list);
+                     });
   if (options.format.value_or(Format::kText) == Format::kText) {
-    console.Write(ProcessesText(processes, Console::Style(options)));
-    if (processes.empty() && told.truth == Truth::kTrue) console.Note("no process is listed");
+    console.Write(columns.Text(list, Console::ScreenStyle(options)));
+    if (list.processes().empty() && told.truth == Truth::kTrue)
+      console.Note("no process is listed");
+  } else if (options.format == Format::kCsv) {
+    console.Write(columns.Csv(list, !options.no_header, UnitsOf(options)));
   } else {
-    for (const v1::Process& process : processes) writer.Add(process);
-    writer.Finish(source.Frame<v1::ProcessList>());
+    for (const v1::Process& process : list.processes()) writer.Add(columns.Project(process));
+    list.clear_processes();
+    list.MergeFrom(source.Frame<v1::ProcessList>());
+    writer.Finish(list);
   }
   if (told.truth != Truth::kTrue) console.Note(told.reason);
   return told.truth;

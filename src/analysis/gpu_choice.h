@@ -17,7 +17,7 @@ class GpuChoice {
     Judgement found;
     Devices gpus;
 
-    // Of each that has failed and was taken all the same.
+    // Of each that was left out for a failure or a lock, or was named and taken all the same.
     std::vector<std::string> warnings;
   };
 
@@ -32,8 +32,14 @@ class GpuChoice {
     // A job will run on them, so only usable ones count, whatever else is said: a mask must never
     // widen an inherited one.
     bool hands_out = false;
+    // What another job has locked is left out unless it is named.
+    bool heeds_locks = false;
     // None may be locked, and without `count` none that is named may be left out.
     bool unlocked = false;
+    // The condition names each of them by its number.
+    bool all_named = false;
+    // Only the GPU at this position, which no load or fault changes.
+    std::optional<size_t> rank;
   };
 
   // Throws Error.
@@ -42,11 +48,24 @@ class GpuChoice {
 
   Needs needs() const;
   Result Choose(const v1::Host& host) const;
+  // Those that it would or might take, locks aside.
+  Devices Candidates(const v1::Host& host) const;
+  // How many of them a job needs.
+  size_t Wanted(const v1::Host& host) const;
+  // The GPUs of rank 0 and up.
+  Devices InRankOrder(const v1::Host& host) const;
 
  private:
+  bool IsNamed(const v1::Device* gpu, const Selected& selected) const;
+  std::vector<std::string> LeaveOutUnfit(const v1::Host& host, Selected& selected) const;
+  Judgement NarrowToRank(const v1::Host& host, Selected& selected) const;
+
   Selection selection_;
   std::optional<size_t> count_;
   Wish wish_;
 };
+
+// A copy without the readings that may be others after a wait. The devices keep their order.
+v1::Host WithoutMomentaryReadings(const v1::Host& host);
 
 }  // namespace lsxpu

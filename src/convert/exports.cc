@@ -1,5 +1,7 @@
 #include "convert/exports.h"
 
+#include <functional>
+
 #include "convert/archs.h"
 #include "convert/ctest.h"
 #include "convert/gres.h"
@@ -15,21 +17,29 @@ namespace lsxpu {
 namespace {
 
 // For a format in which the texts of hosts just follow each other.
-template <std::string (*Convert)(const v1::Host&, const Devices&)>
-std::unique_ptr<Exporter> HostByHost() {
-  class Joiner : public Exporter {
-    void Add(const v1::Host& host, const Devices& devices) override {
-      text_ += Convert(host, devices);
-    }
-    std::string Text() const override { return text_; }
+class HostByHost : public Exporter {
+ public:
+  using Convert = std::function<std::string(const v1::Host&, const Devices&)>;
 
-    std::string text_;
-  };
-  return std::make_unique<Joiner>();
+  explicit HostByHost(Convert convert) : convert_(std::move(convert)) {}
+  void Add(const v1::Host& host, const Devices& devices) override {
+    text_ += convert_(host, devices);
+  }
+  std::string Text() const override { return text_; }
+
+ private:
+  Convert convert_;
+  std::string text_;
+};
+
+std::unique_ptr<Exporter> MakeShellExports(MaskStyle style) {
+  return std::make_unique<HostByHost>([style](const v1::Host& host, const Devices& gpus) {
+    return ToShellExports(host, gpus, style);
+  });
 }
 
 template <typename Kind, auto... kArguments>
-std::unique_ptr<Exporter> Make() {
+std::unique_ptr<Exporter> Make(MaskStyle /*style*/) {
   return std::make_unique<Kind>(kArguments...);
 }
 
@@ -40,10 +50,11 @@ const std::vector<Export>& Exports() {
   static const std::vector<Export> kExports = {
       // A mask must hide the other vendors' GPUs.
       {.name = "env",
-       .make = HostByHost<ToShellExports>,
+       .make = MakeShellExports,
        .condition = "gpu",
        .needs = {kCardKinds},
-       .hands_out = true},
+       .hands_out = true,
+       .is_mask = true},
       {.name = "cuda-archs",
        .make = Make<ArchList, Style::kCmakeCuda>,
        .condition = "cuda",
@@ -60,7 +71,7 @@ const std::vector<Export>& Exports() {
        .required = {&field::kArchitecture},
        .takes_fleet = true},
       {.name = "ctest",
-       .make = HostByHost<ToCtestResources>,
+       .make = Make<HostByHost, ToCtestResources>,
        .condition = "cuda or rocm",
        .hands_out = true},
       {.name = "gres",

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "convert/visibility.h"
 #include "model/field.h"
 #include "model/inventory.h"
 #include "model/passed_over.h"
@@ -30,7 +31,7 @@ class Exporter {
 // One target of `export`.
 struct Export {
   std::string_view name;
-  std::unique_ptr<Exporter> (*make)();
+  std::unique_ptr<Exporter> (*make)(MaskStyle);
   // What it asks of a device.
   std::string_view condition;
   // The answer is unknown if a device lacks one of these.
@@ -40,6 +41,8 @@ struct Export {
   bool takes_fleet = false;
   // A job will run on the devices, so they must be usable.
   bool hands_out = false;
+  // It writes a mask, so another job's cards are left out too.
+  bool is_mask = false;
   // It describes a whole node: every card, whatever the mask or its health, or nothing.
   bool of_whole_node = false;
   // It takes every device and port in any state, and is written even after a probe has failed.

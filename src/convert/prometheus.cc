@@ -23,6 +23,7 @@ std::pair<std::string_view, double> BaseUnit(Unit unit) {
       {Info::GBIT_PER_SECOND, {"_bytes_per_second", 125e6}},
       {Info::SECONDS, {"_seconds", 1}},
       {Info::WATTS, {"_watts", 1}},
+      {Info::JOULES, {"_joules", 1}},
       {Info::CELSIUS, {"_celsius", 1}},
       {Info::PERCENT, {"_ratio", 0.01}}};
   return kUnits.contains(unit) ? kUnits.at(unit) : std::pair<std::string_view, double>("", 1);

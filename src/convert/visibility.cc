@@ -11,6 +11,7 @@
 #include "model/error.h"
 #include "model/printable.h"
 #include "model/strings.h"
+#include "model/value.h"
 
 namespace lsxpu {
 namespace {
@@ -27,10 +28,17 @@ struct MaskValue {
   bool by_index = false;
 };
 
-MaskValue MaskNaming(const Devices& gpus, const v1::Host& host) {
+MaskValue MaskNaming(const Devices& gpus, const v1::Host& host, MaskStyle style) {
   const bool by_index =
       !std::ranges::all_of(gpus, [&](const v1::Device* gpu) { return HasOwnUuid(*gpu, host); });
+  const Field* number = VendorOf(*gpus.front()).mask.number;
   std::vector<std::string> entries;
+  if (number != nullptr && (style == MaskStyle::kNumbers || by_index) &&
+      std::ranges::none_of(gpus,
+                           [&](const v1::Device* gpu) { return IsAbsent(number->get(*gpu)); })) {
+    for (const v1::Device* gpu : gpus) entries.push_back(FormatBare(*number, number->get(*gpu)));
+    return {Join(entries, ","), true};
+  }
   for (const v1::Device* gpu : gpus) {
     if (by_index && (!gpu->has_id() || IsSlice(*gpu))) {
       throw Error(gpu->name() +
@@ -69,7 +77,8 @@ bool IsMainVariable(std::string_view variable, const v1::Host& host) {
   });
 }
 
-void AddVariables(const Vendor& vendor, const v1::Host& host, Devices gpus, Variables& variables) {
+void AddVariables(const Vendor& vendor, const v1::Host& host, Devices gpus, MaskStyle style,
+                  Variables& variables) {
   const MaskRules& rules = vendor.mask;
   std::erase_if(gpus, [&](const v1::Device* gpu) { return KindOf(*gpu) != vendor.kind; });
   if (gpus.empty()) {
@@ -80,7 +89,7 @@ void AddVariables(const Vendor& vendor, const v1::Host& host, Devices gpus, Vari
   std::ranges::stable_sort(gpus, {}, [](const v1::Device* gpu) {
     return gpu->has_ordinal() ? int64_t{gpu->ordinal()} : INT64_MAX;
   });
-  const MaskValue mask = MaskNaming(gpus, host);
+  const MaskValue mask = MaskNaming(gpus, host, style);
   variables.emplace_back(rules.variable, mask.text);
   if (const auto order = Split(rules.index_order, '='); mask.by_index && order.size() == 2)
     variables.emplace_back(order[0], order[1]);
@@ -92,21 +101,21 @@ void AddVariables(const Vendor& vendor, const v1::Host& host, Devices gpus, Vari
 
 }  // namespace
 
-Variables VisibilityFor(const v1::Host& host, const Devices& chosen) {
+Variables VisibilityFor(const v1::Host& host, const Devices& chosen, MaskStyle style) {
   for (const v1::Device* gpu : chosen) {
     if (VendorOf(*gpu).mask.variable == nullptr) throw Error("no variable selects " + gpu->name());
   }
   Variables variables;
   for (const Vendor& vendor : Vendors()) {
     if (vendor.mask.variable != nullptr && IsPresent(vendor, host))
-      AddVariables(vendor, host, chosen, variables);
+      AddVariables(vendor, host, chosen, style, variables);
   }
   return variables;
 }
 
-std::string ToShellExports(const v1::Host& host, const Devices& chosen) {
+std::string ToShellExports(const v1::Host& host, const Devices& chosen, MaskStyle style) {
   std::string text;
-  for (const auto& [name, value] : VisibilityFor(host, chosen)) {
+  for (const auto& [name, value] : VisibilityFor(host, chosen, style)) {
     text += fmt::format("export {}={}\n", name, ShellQuoted(value));
   }
   return text;

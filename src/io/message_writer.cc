@@ -44,11 +44,12 @@ std::string ToProtoJson(const pb::Message& message) {
   return text;
 }
 
-std::string CsvLine(const pb::Message& row) {
+std::string CsvLine(const pb::Message& row, unsigned last_column) {
   const std::string bytes = row.SerializeAsString();
   const WireMessage message(bytes);
   CsvRow cells;
   for (const SchemaField& field : SchemaOf(row).fields) {
+    if (field.number > last_column) continue;
     if (field.type == SchemaField::Type::kText) {
       std::vector<std::string> texts;
       for (const WireValue& value : message.ValuesOf(field)) texts.emplace_back(value.bytes);
@@ -90,7 +91,9 @@ void ReportWriter::Open() {
     text_ += layout_.one_line ? "{\"" + name + "\":[" : "{\n  \"" + name + "\": [";
   } else if (layout_.format == Format::kCsv && layout_.header) {
     CsvRow header;
-    for (const SchemaField& field : rows_.message->fields) header.AddPlain(field.name);
+    for (const SchemaField& field : rows_.message->fields) {
+      if (field.number <= layout_.last_column) header.AddPlain(field.name);
+    }
     text_ += header.Finish();
   }
 }
@@ -114,7 +117,7 @@ void ReportWriter::Add(const pb::Message& row) {
       text_.append(first ? "" : ",").append(ToProtoJson(row));
       break;
     case Format::kCsv:
-      text_ += CsvLine(row);
+      text_ += CsvLine(row, layout_.last_column);
       break;
     case Format::kBinary:
     case Format::kDelimited:

@@ -2,6 +2,7 @@
 
 #include <google/protobuf/message.h>
 
+#include <climits>
 #include <string>
 
 #include "io/format.h"
@@ -20,6 +21,7 @@ class ReportWriter {
     Format format;
     // For csv.
     bool header = true;
+    unsigned last_column = UINT_MAX;
     // For json.
     bool one_line = false;
   };

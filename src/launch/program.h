@@ -1,11 +1,9 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "model/error.h"
-#include "model/inventory.h"
 
 namespace lsxpu {
 
@@ -19,11 +17,10 @@ class CannotExecute : public Error {
   bool missing_;
 };
 
-// Pins this process to the allowed CPUs near the GPUs, or says why the affinity stays. Throws
-// Error.
-std::optional<std::string> BindNear(const Devices& gpus);
-
 // Throws CannotExecute.
 [[noreturn]] void ReplaceProcess(std::vector<std::string> program);
+
+// As env(1) has them: 127 for a program that is missing, 126 for one that cannot run, and else 125.
+int ExitStatusOfExec(const Error& error);
 
 }  // namespace lsxpu

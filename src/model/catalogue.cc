@@ -3,6 +3,7 @@
 #include "lsxpu/v1/inventory.pb.h"
 #include "model/error.h"
 #include "model/printable.h"
+#include "model/smi_names.h"
 #include "model/strings.h"
 #include "model/suggest.h"
 #include "model/units.h"
@@ -57,7 +58,8 @@ const Field* Catalogue::Find(std::string_view name) const {
 
 const Field& Catalogue::Get(std::string_view name) const {
   if (const Field* field = Find(name)) return *field;
-  throw Error("unknown field " + Quoted(name), Suggest(name, Names(), "`lsxpu fields` lists them"));
+  throw Error("unknown field " + Quoted(name),
+              HintForSmiName(name).value_or(Suggest(name, Names(), "`lsxpu fields` lists them")));
 }
 
 std::vector<std::string> Catalogue::Names() const {

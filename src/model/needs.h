@@ -26,6 +26,7 @@ struct Needs {
 };
 
 // All but what is read only when it is named.
-inline constexpr Needs kEverything = {kAllKinds, kAllTopics - Topics{v1::TOPIC_OWNERS}};
+inline constexpr Needs kEverything = {
+    kAllKinds, kAllTopics - Topics{v1::TOPIC_OWNERS, v1::TOPIC_TIME, v1::TOPIC_EVENTS}};
 
 }  // namespace lsxpu

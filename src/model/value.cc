@@ -7,6 +7,12 @@
 
 namespace lsxpu {
 
+Value InUnits(const Field& field, const Value& value, const Scale* units) {
+  const auto* number = std::get_if<double>(&value);
+  if (units == nullptr || number == nullptr || field.unit != units->unit) return value;
+  return std::floor(*number / units->factor);
+}
+
 std::string FormatBare(const Field& field, const Value& value) {
   if (const auto* text = std::get_if<std::string>(&value)) return *text;
   if (const auto* flag = std::get_if<bool>(&value)) return *flag ? "true" : "false";

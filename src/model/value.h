@@ -4,8 +4,12 @@
 
 #include "lsxpu/v1/device.pb.h"
 #include "model/field.h"
+#include "model/units.h"
 
 namespace lsxpu {
+
+// A size in whole `units`, rounded down. Any other value, or any without `units`, stays as it is.
+Value InUnits(const Field& field, const Value& value, const Scale* units);
 
 // Exact and in the field's own unit, for scripts. Empty if absent.
 std::string FormatBare(const Field& field, const Value& value);

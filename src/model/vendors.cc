@@ -38,7 +38,9 @@ Vendor Nvidia() {
       .index_word = "nvml",
       .has_slices = true,
       .in_tensorflow = true,
-      .mask = {.variable = "CUDA_VISIBLE_DEVICES", .index_order = "CUDA_DEVICE_ORDER=PCI_BUS_ID"},
+      .mask = {.variable = "CUDA_VISIBLE_DEVICES",
+               .number = &field::kPciOrdinal,
+               .index_order = "CUDA_DEVICE_ORDER=PCI_BUS_ID"},
       .health_remedy = "Install or mend the driver's libnvidia-ml.so.1, which reports health.",
       .reset_command = "nvidia-smi -r -i {card}",
       .remedies = {

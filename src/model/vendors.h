@@ -24,6 +24,8 @@ struct MaskRules {
 
   // Takes UUIDs, or the field `id`. Null if the vendor has no mask.
   const char* variable = nullptr;
+  // A number that it takes too, and that is preferred where each GPU has it.
+  const Field* number = nullptr;
   // "NAME=value" to set beside a mask of indices.
   std::string_view index_order;
   std::vector<Layer> layers;

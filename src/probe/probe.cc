@@ -28,6 +28,7 @@
 #include "probe/other/backend.h"
 #include "probe/pci/bus.h"
 #include "probe/rdma/backend.h"
+#include "probe/round.h"
 
 namespace lsxpu {
 namespace {
@@ -37,10 +38,6 @@ using google::protobuf::util::TimeUtil;
 constexpr std::array kBackends = {MakeCpuBackend,   MakeNvidiaBackend, MakeAmdBackend,
                                   MakeIntelBackend, MakeOtherBackend,  MakeAcceleratorBackend,
                                   MakeRdmaBackend};
-
-SysDir OpenRoot(const ProbeOptions& options) {
-  return options.sysroot ? SysDir::Sysroot(*options.sysroot) : SysDir::Live();
-}
 
 void DescribeHost(const ProbeOptions& options, const Findings& survey, v1::Host& host) {
   if (survey.outcome() == v1::OUTCOME_UNAVAILABLE)
@@ -95,9 +92,20 @@ void Explain(const ProbePool& pool, const v1::Host& host,
 
 }  // namespace
 
-v1::Host ProbeHost(const ProbeOptions& options) {
-  ProbePool pool(options.timeout, [&] { return OpenRoot(options); });
-  Site site = {!options.sysroot, options.needs, options.driver_dir, pool};
+SysDir OpenRoot(const ProbeOptions& options) {
+  return options.sysroot ? SysDir::Sysroot(*options.sysroot) : SysDir::Live();
+}
+
+void StampTime(v1::Host& host) {
+  const auto now = std::chrono::duration_cast<std::chrono::milliseconds>(
+      std::chrono::system_clock::now().time_since_epoch());
+  std::string time = TimeUtil::ToString(TimeUtil::SecondsToTimestamp(now.count() / 1000));
+  time.insert(time.size() - 1, fmt::format(".{:03}", now.count() % 1000));
+  for (v1::Device& device : *host.mutable_devices()) device.set_time(time);
+}
+
+v1::Host ProbeRound(ProbePool& pool, const ProbeOptions& options) {
+  Site site = {!options.sysroot, options.needs, options.driver_dir, pool, options.own_locks_aside};
   const bool cards = site.needs.kinds.Meets(kCardKinds);
   if (cards && site.needs.Has(v1::TOPIC_ADAPTERS)) site.needs.kinds |= kPortKind;
   Probe& survey_probe = pool.Add("host", kAllKinds);
@@ -152,8 +160,14 @@ v1::Host ProbeHost(const ProbeOptions& options) {
   for (v1::Device& device : *host.mutable_devices()) DropImpossibleReadings(device);
   DescribeUse(site, {survey.host_pids(), survey.own_proc(), with_own_pids}, host);
   for (v1::Device& device : *host.mutable_devices()) TidyGaps(device);
+  if (site.needs.Has(v1::TOPIC_TIME)) StampTime(host);
   if (options.debug) Explain(pool, host, options.debug);
   return host;
+}
+
+v1::Host ProbeHost(const ProbeOptions& options) {
+  ProbePool pool(options.timeout, [&] { return OpenRoot(options); });
+  return ProbeRound(pool, options);
 }
 
 v1::Host ProbeHostApart(const ProbeOptions& options) {
@@ -166,11 +180,16 @@ v1::Host ProbeHostApart(const ProbeOptions& options) {
       inner.debug = [&](const std::string& line) {
         reporter.findings().add_debug(Printable(line));
       };
-    *reporter.findings().mutable_host() = ProbeHost(inner);
+    try {
+      *reporter.findings().mutable_host() = ProbeHost(inner);
+    } catch (const Error& error) {
+      reporter.findings().set_hint(error.hint());
+      throw;
+    }
   });
   v1::Host unused;
   Findings findings = probe.Wait(Probe::Role::kDescribes, unused);
-  if (findings.outcome() != v1::OUTCOME_OK) throw Error(findings.message());
+  if (findings.outcome() != v1::OUTCOME_OK) throw Error(findings.message(), findings.hint());
   for (const std::string& line : findings.debug()) options.debug(line);
   return std::move(*findings.mutable_host());
 }

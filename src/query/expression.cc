@@ -4,6 +4,7 @@
 
 #include "model/catalogue.h"
 #include "model/printable.h"
+#include "model/smi_names.h"
 #include "model/strings.h"
 #include "model/suggest.h"
 #include "query/lexer.h"
@@ -191,6 +192,7 @@ class Parser {
         throw At(Peek(), word.text + " is not a field", "`check` takes count(gpu) >= 2");
       return {.form = Expression::Form::kIs, .scope = std::move(selector)};
     }
+    RefuseSmiName(word);
     const size_t dot = FindFieldDot(word.text);
     if (dot != std::string::npos && Selector::TryParse(word.text.substr(0, dot))) {
       throw At(word, "this condition is about one device, so a field stands bare",
@@ -250,7 +252,17 @@ class Parser {
     return call;
   }
 
+  // Alone, or after a selector.
+  void RefuseSmiName(const Token& word) const {
+    for (size_t at = 0; at != std::string::npos; at = word.text.find('.', at + 1)) {
+      const std::string name = word.text.substr(at == 0 ? 0 : at + 1);
+      if (const auto hint = HintForSmiName(name))
+        throw At(word, "unknown field " + Quoted(name), *hint);
+    }
+  }
+
   Expression FieldOfHost(const Token& word) const {
+    RefuseSmiName(word);
     if (const Field* field = Catalogue::OfDevice().Find(word.text)) {
       const bool of_cpu = field->kinds == kCpuKind;
       throw At(word, "whose " + word.text + "?",

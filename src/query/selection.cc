@@ -22,7 +22,7 @@ Selection::Selection(const std::vector<std::string>& selectors,
     : reach_(reach),
       only_usable_(reach == Reach::kUsable),
       needs_{selectors.empty() ? kAllKinds : Kinds()} {
-  for (const std::string& text : selectors)
+  for (const std::string& text : WithoutRanges(selectors))
     needs_ |= selectors_.emplace_back(Selector::Parse(text)).needs();
   for (const Selector& selector : selectors_) named_.Add(selector);
   for (Expression& condition : ParseWhere(conditions)) {
@@ -77,6 +77,7 @@ Selected Selection::Apply(const v1::Host& host) const {
     for (const Expression& condition : conditions_) {
       if (truth != Truth::kFalse) truth = And(truth, Evaluate(condition, device));
     }
+    if (named_alone) selected.named.push_back(&device);
     if (truth == Truth::kFalse && named_alone) selected.ruled_out.push_back(&device);
     if (view_) truth = And(truth, view_->Sees(device));
     if (truth == Truth::kFalse) continue;

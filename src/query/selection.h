@@ -25,7 +25,8 @@ struct Selected {
   std::vector<Remark> doubts;
   // Devices that would belong if they were usable.
   Devices unusable;
-  // Devices that a selector names on their own, and that a condition rules out.
+  // Devices that a selector names on their own, and those of them that a condition rules out.
+  Devices named;
   Devices ruled_out;
   // Selectors that name one device, which surely is not there, or not usable where that is asked.
   std::vector<std::string> unmatched;

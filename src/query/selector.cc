@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "model/cpu_list.h"
 #include "model/error.h"
 #include "model/inventory.h"
 #include "model/pci_address.h"
@@ -38,6 +39,22 @@ void RequireOneUuid(std::string_view start, const std::set<std::string>& matched
   if (matched.size() < 2) return;
   throw Error(Quoted(start) + " is the start of " + Counted(matched.size(), "UUID"),
               "give more of it: " + Printable(*matched.begin()) + " is one");
+}
+
+std::vector<std::string> WithoutRanges(const std::vector<std::string>& selectors) {
+  std::vector<std::string> singles;
+  for (const std::string& text : selectors) {
+    const std::string kind = text.substr(0, text.find(':') + 1);
+    const bool range = !kind.empty() && IsLetter(kind[0]) && !Selector::TryParse(text) &&
+                       Selector::TryParse(kind + "0");
+    const auto numbers = range ? ParseCpuList(text.substr(kind.size())) : std::nullopt;
+    if (!numbers || numbers->empty() || numbers->size() > kMaxDevices) {
+      singles.push_back(text);
+      continue;
+    }
+    for (const unsigned number : *numbers) singles.push_back(kind + std::to_string(number));
+  }
+  return singles;
 }
 
 bool Selector::ReadKind(std::string_view text) {

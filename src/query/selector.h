@@ -20,6 +20,9 @@ const std::vector<std::string>& KindWords();
 // Throws Error if `start` has matched several UUIDs.
 void RequireOneUuid(std::string_view start, const std::set<std::string>& matched);
 
+// Has cuda:0 to cuda:2 and cuda:5 in place of cuda:0-2,5.
+std::vector<std::string> WithoutRanges(const std::vector<std::string>& selectors);
+
 // One SEL of the command line: a kind, an ordinal, a UUID, a PCI address or a TensorFlow filter.
 class Selector {
  public:

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "model/reading.h"
+#include "model/value.h"
 #include "query/condition.h"
 
 namespace lsxpu {
@@ -25,7 +26,8 @@ std::optional<std::string> DoubtAbout(const Expression& term, const Census& cens
   return std::nullopt;
 }
 
-TermValues ValuesOfEach(const Field& field, const Census& census, bool lack_is_fine) {
+TermValues ValuesOfEach(const Field& field, const Census& census, bool lack_is_fine,
+                        const Scale* units) {
   TermValues result;
   const v1::Device* lacking = nullptr;
   for (const Census::Entry& entry : census.entries()) {
@@ -37,7 +39,7 @@ TermValues ValuesOfEach(const Field& field, const Census& census, bool lack_is_f
     if (const auto* list = std::get_if<List>(&reading.value)) {
       result.values.insert(result.values.end(), list->begin(), list->end());
     } else if (reading.known()) {
-      result.values.push_back(FormatBare(field, reading.value));
+      result.values.push_back(FormatBare(field, InUnits(field, reading.value, units)));
     } else if (reading.open()) {
       return {{Truth::kUnknown, device.name() + ": " + DescribeGap(field, device)}};
     } else if (!lack_is_fine && lacking == nullptr) {
@@ -54,7 +56,8 @@ TermValues ValuesOfEach(const Field& field, const Census& census, bool lack_is_f
 
 }  // namespace
 
-TermValues EvaluateTerm(const Expression& term, const v1::Host& host, const Counting& counting) {
+TermValues EvaluateTerm(const Expression& term, const v1::Host& host, const Counting& counting,
+                        const Scale* units) {
   using Form = Expression::Form;
   const Field* field = term.comparison.field;
   if (term.form == Form::kHost) {
@@ -62,7 +65,8 @@ TermValues EvaluateTerm(const Expression& term, const v1::Host& host, const Coun
     const Reading reading = Read(*field, host);
     if (reading.open()) return {{Truth::kUnknown, "host." + DescribeGap(*field, host)}};
     if (const auto* list = std::get_if<List>(&reading.value)) return {.values = *list};
-    if (reading.known()) return {.values = {FormatBare(*field, reading.value)}};
+    if (reading.known())
+      return {.values = {FormatBare(*field, InUnits(*field, reading.value, units))}};
     return {.found = {Truth::kFalse, fmt::format("the host has no {}", field->name)},
             .lacking = true};
   }
@@ -75,7 +79,7 @@ TermValues EvaluateTerm(const Expression& term, const v1::Host& host, const Coun
              fmt::format("no {}device is {}{}", counting.all ? "" : "usable ", term.scope->text(),
                          counting.where.empty() ? "" : " and fits --where")}};
   }
-  TermValues each = ValuesOfEach(*field, census, term.form != Form::kEach);
+  TermValues each = ValuesOfEach(*field, census, term.form != Form::kEach, units);
   if (term.form == Form::kEach || each.found.truth != Truth::kTrue) return each;
   if (term.form == Form::kSame) {
     const Truth same = census.Same();
@@ -84,7 +88,7 @@ TermValues EvaluateTerm(const Expression& term, const v1::Host& host, const Coun
   }
   if (each.values.empty())
     return {{Truth::kFalse, fmt::format("no {} has {}", term.scope->text(), field->name)}};
-  return {.values = {FormatBare(*field, census.Aggregate().low)}};
+  return {.values = {FormatBare(*field, InUnits(*field, census.Aggregate().low, units))}};
 }
 
 }  // namespace lsxpu

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "model/units.h"
 #include "query/census.h"
 #include "query/judge.h"
 
@@ -18,6 +19,7 @@ struct TermValues {
 };
 
 // What `get` prints.
-TermValues EvaluateTerm(const Expression& term, const v1::Host& host, const Counting& counting);
+TermValues EvaluateTerm(const Expression& term, const v1::Host& host, const Counting& counting,
+                        const Scale* units = nullptr);
 
 }  // namespace lsxpu

@@ -167,6 +167,11 @@ TEST(NvmlAbi, LayoutsMatchTheHeader) {
   EXPECT_OFFSET(nvml::MemoryV2, free, nvmlMemory_v2_t, free);
   EXPECT_EQ(sizeof(nvml::Utilization), sizeof(nvmlUtilization_t));
   EXPECT_OFFSET(nvml::Utilization, gpu, nvmlUtilization_t, gpu);
+  EXPECT_OFFSET(nvml::Utilization, memory, nvmlUtilization_t, memory);
+  EXPECT_OFFSET(nvml::Event, xid, nvmlEventData_t, eventData);
+  EXPECT_CONSTANT(nvml::kXidEvents, nvmlEventTypeXidCriticalError);
+  EXPECT_CONSTANT(nvml::kPowerCap, nvmlClocksEventReasonSwPowerCap);
+  EXPECT_CONSTANT(nvml::kUnknownPerformanceState, NVML_PSTATE_UNKNOWN);
   EXPECT_EQ(sizeof(nvml::Temperature), sizeof(nvmlTemperature_t));
   EXPECT_OFFSET(nvml::Temperature, sensor, nvmlTemperature_t, sensorType);
   EXPECT_OFFSET(nvml::Temperature, celsius, nvmlTemperature_t, temperature);
@@ -206,6 +211,13 @@ TEST(NvmlAbi, SignaturesMatchTheHeader) {
   EXPECT_FUNCTION(nvml::kGetMaxClock, nvmlDeviceGetMaxClockInfo);
   EXPECT_FUNCTION(nvml::kGetApplicationClock, nvmlDeviceGetApplicationsClock);
   EXPECT_FUNCTION(nvml::kGetUtilization, nvmlDeviceGetUtilizationRates);
+  EXPECT_FUNCTION(nvml::kGetClock, nvmlDeviceGetClockInfo);
+  EXPECT_FUNCTION(nvml::kGetPerformanceState, nvmlDeviceGetPerformanceState);
+  EXPECT_FUNCTION(nvml::kGetEnergy, nvmlDeviceGetTotalEnergyConsumption);
+  EXPECT_FUNCTION(nvml::kGetFanSpeed, nvmlDeviceGetFanSpeed);
+  EXPECT_FUNCTION(nvml::kCreateEventSet, nvmlEventSetCreate);
+  EXPECT_FUNCTION(nvml::kRegisterEvents, nvmlDeviceRegisterEvents);
+  EXPECT_FUNCTION(nvml::kWaitForEvent, nvmlEventSetWait_v2);
   EXPECT_FUNCTION(nvml::kGetPower, nvmlDeviceGetPowerUsage);
   EXPECT_FUNCTION(nvml::kGetPowerLimit, nvmlDeviceGetEnforcedPowerLimit);
   EXPECT_FUNCTION(nvml::kGetTemperatureV, nvmlDeviceGetTemperatureV);

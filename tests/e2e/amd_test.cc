@@ -135,5 +135,17 @@ TEST_F(Amd, ADeniedDeviceNodeNamesItsGroupAndDiffersFromAMissingOne) {
               testing::Optional(testing::Field(&Diagnosis::cause, v1::CAUSE_NODE_MISSING)));
 }
 
+TEST_F(Amd, ClocksFanAndEnergyAreRead) {
+  const std::string card = AddAmd({.bus = 3});
+  Put(card + "mem_busy_percent", "12");
+  Put(card + "hwmon/hwmon0/freq1_input", "1700000000");
+  Put(card + "hwmon/hwmon0/freq2_input", "1600000000");
+  Put(card + "hwmon/hwmon0/energy1_input", "1500000");
+  Put(card + "hwmon/hwmon0/pwm1", "51");
+  EXPECT_EQ(Jq("list gpu",
+               ".devices[] | [.clock, .memory_clock, .memory_utilization, .energy, .fan_speed]"),
+            "[1700,1600,12,1.5,20]");
+}
+
 }  // namespace
 }  // namespace lsxpu

@@ -140,12 +140,13 @@ TEST_F(Cluster, MetricsAreInBaseUnitsAndLeaveOutWhatIsUnknown) {
   Out("lsxpu export prometheus --output m.prom");
   const auto values = [&](const std::string& metric) {
     return Out("grep '^lsxpu_" + metric +
-               "{' m.prom | grep -v cpu:0 | sed 's/.* //' | sort | uniq -c | xargs");
+               "{' m.prom | grep -v cpu:0 | sed 's/.* //' | sort | uniq -c | awk '{ print $2 \" on "
+               "\" $1 }' | paste -sd,");
   };
-  EXPECT_EQ(values("device_healthy"), "1 0 7 1");
-  EXPECT_EQ(values("device_temperature_celsius"), "7 30");
-  EXPECT_EQ(values("device_memory_size_bytes"), "8 85520809984");
-  EXPECT_EQ(values("device_frequency_hertz"), "8 1980000000");
+  EXPECT_EQ(values("device_healthy"), "0 on 1,1 on 7");
+  EXPECT_EQ(values("device_temperature_celsius"), "30 on 7");
+  EXPECT_EQ(values("device_memory_size_bytes"), "85520809984 on 8");
+  EXPECT_EQ(values("device_frequency_hertz"), "1980000000 on 8");
   EXPECT_EQ(Out("grep -v '^#' m.prom | sed 's/ [^ ]*$//' | sort | uniq -d"), "");
   EXPECT_THAT(Out("grep 'device_power_watts.*cuda:0' m.prom"),
               AllOf(HasSubstr(R"(gpu="0")"), HasSubstr("UUID=\"" + Get("cuda:0.uuid"))));
@@ -153,11 +154,11 @@ TEST_F(Cluster, MetricsAreInBaseUnitsAndLeaveOutWhatIsUnknown) {
 
 TEST_F(Cluster, AHungDriverStillGivesMetricsAndNoLabelThatItWouldHaveToGuess) {
   Driver("nvmlInit_v2 = hang\ncuInit = hang");
-  EXPECT_THAT(Run("lsxpu export prometheus --timeout 2s -o m.prom"), Exits(3));
-  EXPECT_EQ(Out("grep 'probe=\"nvml\"' m.prom"),
-            R"(lsxpu_probe_success{hostname="node1",probe="nvml"} 0)");
-  EXPECT_THAT(Run("lsxpu export labels --timeout 2s").out,
-              AllOf(HasSubstr("cpu.architecture"), Not(HasSubstr("gpu."))));
+  EXPECT_TRUE(AtDeadline(
+      "lsxpu export prometheus --timeout $DEADLINE -o m.prom || grep probe_success m.prom",
+      Exits(0, R"(lsxpu_probe_success{hostname="node1",probe="nvml"} 0)")));
+  EXPECT_TRUE(AtDeadline("lsxpu export labels --timeout $DEADLINE",
+                         AllOf(Exits(3, "cpu.architecture"), Not(Exits(3, "gpu.")))));
 }
 
 TEST_F(Cluster, EveryLabelIsOneThatKubernetesAccepts) {

@@ -17,32 +17,36 @@ class Deadline : public Machine {
     AddNvidia("t4");
   }
 
-  Ran WithStuck(const std::string& file, const std::string& arguments) const {
-    return Run(WithFaultyFile("STUCK_FILE=" + file) + "lsxpu " + arguments);
+  static std::string Stuck(const std::string& file, const std::string& arguments) {
+    return WithFaultyFile("STUCK_FILE=" + file) + "lsxpu " + arguments;
   }
 };
 
 TEST_F(Deadline, ALockFolderThatDoesNotAnswerStopsOnlyWhatNeedsIt) {
-  Out("mkdir locks");
-  EXPECT_THAT(WithStuck("/locks/", "doctor"), Exits(0));
-  EXPECT_THAT(WithStuck("/locks/", "check gpu.healthy"), Exits(0));
-  EXPECT_THAT(WithStuck("/locks/", "--timeout 1s"), Exits(3, "locks probe (timed_out)"));
-  EXPECT_THAT(WithStuck("/locks/", "exec --lock --timeout 1s -- true"), Exits(125, "lock folder"));
+  Write("locks/job-1", "");
+  EXPECT_THAT(Run(Stuck("/locks/", "doctor")), Exits(0));
+  EXPECT_THAT(Run(Stuck("/locks/", "check gpu.healthy")), Exits(0));
+  EXPECT_TRUE(
+      AtDeadline(Stuck("/locks/", "--timeout $DEADLINE"), Exits(3, "locks probe (timed_out)")));
+  EXPECT_TRUE(AtDeadline(Stuck("/locks/", "exec --lock --timeout $DEADLINE -- true"),
+                         Exits(125, "lock folder")));
 }
 
 TEST_F(Deadline, HoldsForASysrootThatDoesNotAnswer) {
-  EXPECT_THAT(WithStuck("root/proc", "check 'count(gpu) == 1' --timeout 500ms"),
-              Exits(3, "host probe"));
+  EXPECT_TRUE(AtDeadline(Stuck("root/proc", "check 'count(gpu) == 1' --timeout $DEADLINE"),
+                         Exits(3, "host probe")));
 }
 
 TEST_F(Deadline, ACaptureSharesOneAmongItsSteps) {
   Driver("nvmlInit_v2 = hang");
-  Out("lsxpu capture copy --timeout 4s || true");
-  EXPECT_LT(
-      std::stod(Out(
-          R"(jq -r '.hosts[0].probes[] | select(.probe == "nvml") | .message' copy/snapshot.json | cut -d' ' -f4)")),
-      4);
-  EXPECT_THAT(WithStuck("numa_node", "capture other --timeout 1s"), Exits(3, "not whole"));
+  // The driver gets less than the whole.
+  EXPECT_TRUE(AtDeadline(
+      "lsxpu capture copy$DEADLINE --timeout $DEADLINE; grep -o 'no answer within [0-9.]* s' "
+      "copy$DEADLINE/snapshot.json | "
+      "awk -v whole=${DEADLINE/500ms/0.5} '{ print ($4 < whole + 0 ? \"less\" : \"all\"); exit }'",
+      Prints("less")));
+  EXPECT_TRUE(AtDeadline(Stuck("numa_node", "capture other$DEADLINE --timeout $DEADLINE"),
+                         Exits(3, "not whole")));
 }
 
 TEST_F(Deadline, NoProbeIsAChildOfTheProcessThatBecomesTheCommand) {

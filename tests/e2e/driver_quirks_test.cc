@@ -170,7 +170,7 @@ TEST_F(DriverQuirks, UnderTheProcOfAnotherNamespaceAPidNamesNobody) {
 TEST_F(DriverQuirks, ASlowDriversRemedyNamesPersistenceMode) {
   AddNvidia("t4");
   Driver("nvmlInit_v2 = hang");
-  EXPECT_THAT(Run("lsxpu doctor --timeout 300ms"), Exits(3, "persistence mode"));
+  EXPECT_TRUE(AtDeadline("lsxpu doctor --timeout $DEADLINE", Exits(3, "persistence mode")));
 }
 
 TEST_F(DriverQuirks, AmdIsJudgedByItsJunction) {

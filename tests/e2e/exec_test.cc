@@ -1,3 +1,4 @@
+#include "probe/base/affinity.h"
 #include "support/machine.h"
 
 namespace lsxpu {
@@ -30,10 +31,24 @@ TEST_F(Exec, OnlyNarrowsAnInheritedMask) {
               Refuses("no usable device", 125));
 }
 
-TEST_F(Exec, NamesGpusByUuidAndChangesNothingElse) {
-  EXPECT_EQ(Out("diff <(env | sort) <(lsxpu exec cuda:1 -- env | sort) | grep '^[<>]' | grep -v "
-                "'^. _=' || true"),
-            "> CUDA_VISIBLE_DEVICES=" + Out("lsxpu get cuda:1.uuid"));
+TEST_F(Exec, NamesGpusByNumberOrUuidAndChangesNothingElse) {
+  const auto changes = [&](const std::string& flags) {
+    return Run("diff <(env | sort) <(lsxpu exec cuda:1 " + flags +
+               " -- env | sort) | grep '^[<>]' | grep -v '^. _='");
+  };
+  EXPECT_THAT(changes(""), Prints("> CUDA_DEVICE_ORDER=PCI_BUS_ID\n> CUDA_VISIBLE_DEVICES=1"));
+  EXPECT_THAT(changes("--mask uuid"), Prints("> CUDA_VISIBLE_DEVICES=" + Get("cuda:1.uuid")));
+}
+
+TEST_F(Exec, ANumberCountsOnlyTheCardsThatCudaCanReach) {
+  Driver("0.absent_from_cuda = 1\n0.nvmlDeviceGetHandleByIndex_v2 = 15");
+  EXPECT_EQ(Out("lsxpu exec c2:00.0 -- lsxpu get gpu.pci_bus_id \"${LSXPU_FLAGS[@]}\""),
+            "0000:c2:00.0");
+}
+
+TEST_F(Exec, TakesARangeAsItIsPrinted) {
+  EXPECT_THAT(Lsxpu("exec cuda:0-1,3 -- printenv CUDA_VISIBLE_DEVICES"), Prints("0,1,3"));
+  EXPECT_THAT(Lsxpu("exec cuda:2-4 -- true"), Refuses("cuda:4 is no usable device", 125));
 }
 
 TEST_F(Exec, IndicesComeWithThePciOrder) {
@@ -110,8 +125,7 @@ TEST_F(Exec, GresHasRealMinorsAndSlurmsCoreNumbers) {
 }
 
 TEST_F(Exec, KeepsTheOrderOfAnInheritedMask) {
-  EXPECT_EQ(Out("CUDA_VISIBLE_DEVICES=3,1 lsxpu exec -- printenv CUDA_VISIBLE_DEVICES"),
-            Out("lsxpu get cuda:3.uuid") + "," + Out("lsxpu get cuda:1.uuid"));
+  EXPECT_EQ(Out("CUDA_VISIBLE_DEVICES=3,1 lsxpu exec -- printenv CUDA_VISIBLE_DEVICES"), "3,1");
 }
 
 TEST_F(Exec, EveryNamedGpuMustBeThere) {
@@ -121,10 +135,39 @@ TEST_F(Exec, EveryNamedGpuMustBeThere) {
   EXPECT_THAT(Run("lsxpu doctor cuda:0 cuda:9"), Exits(1, "cuda:9 is no device here"));
 }
 
-TEST_F(Exec, PassesOverAFailingCardWhileOthersAreLeft) {
+TEST_F(Exec, TakesAFailedCardOnlyByName) {
   Driver("0.ecc_uncorrected = 1");
-  EXPECT_EQ(Sees("-n 3"), "1 2 3");
-  EXPECT_EQ(Sees("-n 4"), "0 1 2 3");
+  EXPECT_EQ(Sees(""), "1 2 3");
+  EXPECT_THAT(Lsxpu("exec -- true"), Exits(0, "left out, since cuda:0 is unhealthy"));
+  EXPECT_THAT(Lsxpu("exec -n 4 -- echo ran"), Refuses("cuda:0 is unhealthy", 125));
+  EXPECT_THAT(Lsxpu("exec cuda:0 -- true"), Exits(0, "warning: cuda:0 is unhealthy"));
+  EXPECT_THAT(Lsxpu("export env"), Exits(0, "CUDA_VISIBLE_DEVICES='1,2,3'"));
+  EXPECT_THAT(Run("lsxpu export ctest | jq -c '[.local[].gpus[].id]'"), Prints(R"(["1","2","3"])"));
+}
+
+TEST_F(Exec, ARankKeepsItsCardWhateverTheLoad) {
+  Driver("2.free_mib = 100\n1.ecc_uncorrected = 1");
+  const std::string show = " lsxpu exec --rank -- printenv CUDA_VISIBLE_DEVICES";
+  EXPECT_THAT(Run("SLURM_LOCALID=2" + show), Prints("2"));
+  EXPECT_THAT(Run("SLURM_LOCALID=0 MPI_LOCALRANKID=3" + show), Prints("3"));
+  EXPECT_THAT(Run("SLURM_LOCALID=1" + show), Refuses("cuda:1 is unhealthy", 125));
+  EXPECT_THAT(Run("SLURM_LOCALID=4" + show), Refuses("rank 4 has no GPU", 125));
+  EXPECT_THAT(Run("unset SLURM_LOCALID;" + show), Refuses("no launcher", 125));
+}
+
+TEST_F(Exec, UnderOpenMpiRanksOfOneNodeDivideItsCpus) {
+  if (!Has("mpirun.openmpi")) GTEST_SKIP() << "Open MPI is not installed";
+  const CpuSet allowed = GetAffinity().value_or(CpuSet());
+  if (allowed.size() < 2) GTEST_SKIP() << "it takes two CPUs";
+  const std::string first = std::to_string(*allowed.begin());
+  const std::string last = std::to_string(*allowed.rbegin());
+  for (const std::string card : {"68", "9e"})
+    Put("sys/bus/pci/devices/0000:" + card + ":00.0/local_cpulist", first + "," + last);
+  EXPECT_THAT(
+      Run(R"sh(mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to none --mca plm isolated -n 2 \
+  lsxpu exec --rank --bind --lock "${LSXPU_FLAGS[@]}" -- \
+  sh -c 'echo rank $OMPI_COMM_WORLD_RANK, GPU $CUDA_VISIBLE_DEVICES, CPU $(lsxpu get cpu.allowed_cpus)' | sort)sh"),
+      Prints("rank 0, GPU 0, CPU " + first + "\nrank 1, GPU 1, CPU " + last));
 }
 
 }  // namespace

@@ -10,24 +10,23 @@ namespace {
 class FailedReading : public Machine {
  protected:
   // No verdict may become a pass, and no pass a definite no.
-  void ExpectOnlyDoubt(const std::string& before, const std::string& reading) {
-    const std::string after = Statuses(commands_);
-    ASSERT_EQ(after.size(), before.size()) << reading << ": " << after;
-    for (size_t i = 0; i < before.size(); i += 2) {
-      const bool sound =
-          after[i] == before[i] || after[i] == '3' || (before[i] == '3' && after[i] == '1');
-      EXPECT_TRUE(sound) << commands_[i / 2] << " went from " << before[i] << " to " << after[i]
-                         << " with " << reading;
-      doubts_ += after[i] != before[i] ? 1 : 0;
+  void ExpectOnlyDoubt(const std::vector<int>& before, const std::string& reading) {
+    for (size_t i = 0; i < commands_.size(); ++i) {
+      const Ran after = Lsxpu(commands_[i]);
+      EXPECT_THAT(after, testing::AnyOf(Exits(before[i]), Exits(3), Exits(before[i] == 3 ? 1 : 3)))
+          << "with " << reading;
+      doubts_ += after.status != before[i] ? 1 : 0;
     }
   }
 
-  std::string Start(const std::vector<std::string>& requirements) {
+  // Returns the status of each command.
+  std::vector<int> Start(const std::vector<std::string>& requirements) {
     Out("lsxpu snapshot -o before.json");
     for (const std::string& requirement : requirements)
       commands_.push_back("check '" + requirement + "'");
-    const std::string before = Statuses(commands_);
-    EXPECT_THAT(before, AllOf(HasSubstr("0"), HasSubstr("1")));
+    std::vector<int> before;
+    for (const std::string& command : commands_) before.push_back(Lsxpu(command).status);
+    EXPECT_THAT(before, testing::IsSupersetOf({0, 1}));
     return before;
   }
 
@@ -42,7 +41,7 @@ TEST_F(FailedReading, OfTheNvidiaDriverOnlyEverGivesDoubt) {
   AddServerCpus();
   AddNvidia("h100x8", false);
   Driver("gpus = 3\n1.ecc_uncorrected = 2\n1.pcie_width = 8\n1.temperature = 90\n2.nvlinks = 6");
-  const std::string before =
+  const std::vector<int> before =
       Start({"count(gpu and healthy) == 1 and same(gpu.model) and sum(gpu.memory) > 200GiB",
              "not gpu.throttled and gpu.cc >= 9 and gpu.driver_version >= 535",
              "gpu.ecc_uncorrected == 0 or min(gpu.nvlinks) == 18 or not gpu.temperature > 85",
@@ -77,7 +76,7 @@ TEST_F(FailedReading, OfAFileOnlyEverGivesDoubt) {
     Put(card + "max_link_width", "16");
     Put(card + "numa_node", "1");
   }
-  const std::string before =
+  const std::vector<int> before =
       Start({"count(gpu and healthy) == 1 and same(gpu.arch) and gpu.numa_node == 1",
              "cpu.usable_cpus == 2 and cpu.flags has avx2",
              "cpu.usable_cpus > 2 or cpu.usable_memory > 8GiB or count(gpu) < 2",

@@ -17,8 +17,8 @@ class Faults : public Machine {
 
   // Succeeds once the process in hung.pid is gone or a zombie.
   Ran AwaitDeath() const {
-    return Run(R"(pid=$(cat hung.pid) || exit 2
-for _ in $(seq 200); do grep -qs '^State:.[^Z]' /proc/$pid/status || exit 0; sleep 0.05; done; exit 1)");
+    return Run(R"sh(pid=$(cat hung.pid) || exit 2
+await "! grep -qs '^State:.[^Z]' /proc/$pid/status")sh");
   }
 };
 
@@ -95,17 +95,17 @@ TEST_F(Faults, ACardThatNeedsAResetIsNeverSelected) {
 
 TEST_F(Faults, AHangingDriverEndsAtTheDeadlineEvenIntoAPipe) {
   Driver("cuInit = hang\nhang_pid_file = hung.pid");
-  const Ran ran =
-      Run("lsxpu list --timeout 2s --json 3>&1 | jq -c '[.devices[1] | .state, .memory_size] + "
-          "[.problems[].outcome]'");
-  EXPECT_THAT(ran, Exits(3, R"(["unknown",85899345920,"timed_out"])"));
+  EXPECT_TRUE(
+      AtDeadline("lsxpu list --timeout $DEADLINE --json 3>&1 | jq -c '[.devices[1] | .state, "
+                 ".memory_size] + [.problems[].outcome]'",
+                 Exits(3, R"(["unknown",85899345920,"timed_out"])")));
   EXPECT_THAT(AwaitDeath(), Exits(0));
 }
 
 TEST_F(Faults, AHangAtOneCardTouchesNoOther) {
   Driver("2.nvmlDeviceGetRemappedRows = hang");
-  EXPECT_EQ(Jq("list gpu --timeout 2s", "[.devices[].state]"),
-            R"(["usable","usable","unknown","usable"])");
+  EXPECT_TRUE(AtDeadline("lsxpu list gpu --timeout $DEADLINE --json | jq -c '[.devices[].state]'",
+                         Prints(R"(["usable","usable","unknown","usable"])")));
 }
 
 TEST_F(Faults, AKilledLsxpuLeavesNoChildBehind) {

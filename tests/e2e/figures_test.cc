@@ -63,7 +63,8 @@ TEST_F(Figures, AnOldArmKernelsClustersAreNoPackages) {
 
 TEST_F(Figures, ADraftOfTheVectorExtensionIsNotIt) {
   AddCores({{{0}}}, "isa\t\t: rv64imafdcv\nmvendorid\t: 0x5b7\nmarchid\t\t: 0x0");
-  EXPECT_EQ(Verdicts({"cpu.flags has d", "cpu.flags has v"}), "0 1");
+  EXPECT_THAT(Check("cpu.flags has d"), Exits(0));
+  EXPECT_THAT(Check("cpu.flags has v"), Exits(1));
 }
 
 TEST_F(Figures, CoresWithoutALevel3CacheAreAKindOfTheirOwn) {
@@ -143,7 +144,7 @@ TEST_P(Listing, IsReadAsItStandsAndRaisesNoAlarm) {
       Jq("props gpu",
          R"(.devices[0] | [.model, .memory_size / 1048576, .frequency, .temperature, .slowdown_temperature // .slowdown_margin, .power, .pcie_width, .ecc_enabled, .healthy, .unreadable])"),
       GetParam().second);
-  EXPECT_EQ(Statuses({"doctor --fail-on warning"}), "0");
+  EXPECT_THAT(Lsxpu("doctor --fail-on warning"), Exits(0));
 }
 
 INSTANTIATE_TEST_SUITE_P(

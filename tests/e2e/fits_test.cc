@@ -145,7 +145,8 @@ TEST_F(FitsCommand, RocmsVariablesTurnAYesIntoADoubt) {
   AddAmd({.bus = 3});
   Write("own.so", HipLibrary(Bundle({"gfx90a:xnack-"})));
   Write("other.so", HipLibrary(Bundle({"gfx1030"})));
-  EXPECT_EQ(Statuses({"fits own.so", "fits other.so"}), "0 1");
+  EXPECT_THAT(Lsxpu("fits own.so"), Exits(0));
+  EXPECT_THAT(Lsxpu("fits other.so"), Exits(1));
   EXPECT_THAT(Run("HSA_XNACK=1 lsxpu fits own.so"), Exits(3));
   EXPECT_THAT(Run("HSA_OVERRIDE_GFX_VERSION=10.3.0 lsxpu fits other.so"),
               Exits(3, "look for gfx1030"));
@@ -207,9 +208,10 @@ ok    4 other files on cuda:0-7 (sm_90)
   EXPECT_THAT(Run("lsxpu fits lib --format junit"),
               AllOf(Exits(1, "failures=\"1\""), Exits(1, "&lt;old&gt;")));
   EXPECT_THAT(Run("lsxpu fits lib --format markdown"), Exits(1, "\\<old\\>"));
-  EXPECT_EQ(Statuses({"fits lib/a --on cuda:9", "fits lib/a --on rocm", "fits lib --format oneline",
-                      "fits lib/a --format csv"}),
-            "1 1 1 0");
+  EXPECT_THAT(Lsxpu("fits lib/a --on cuda:9"), Exits(1));
+  EXPECT_THAT(Lsxpu("fits lib/a --on rocm"), Exits(1));
+  EXPECT_THAT(Lsxpu("fits lib --format oneline"), Exits(1));
+  EXPECT_THAT(Lsxpu("fits lib/a --format csv"), Exits(0));
   Write("ptx.so", CudaLibrary(Ptx(80, 0, 80)));
   EXPECT_THAT(Run("lsxpu fits ptx.so"), Exits(0));
   EXPECT_THAT(Run("CUDA_DISABLE_PTX_JIT=1 lsxpu fits ptx.so"), Exits(1, "forbids JIT"));

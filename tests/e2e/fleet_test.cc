@@ -170,8 +170,7 @@ TEST_F(Fleet, DiffTellsABrokenCardFromAFailedProbe) {
   EXPECT_EQ(Jq("diff a.json", "[.verdict] + [.changes[] | .field, .new_value]"),
             R"(["fail","state","broken"])");
   Driver("cuInit = crash\nnvmlInit_v2 = crash");
-  EXPECT_EQ(Jq("diff a.json --timeout 20s",
-               R"([.changes[] | select(.field == "state") | .kind] | unique)"),
+  EXPECT_EQ(Jq("diff a.json", R"([.changes[] | select(.field == "state") | .kind] | unique)"),
             R"(["unknown"])");
 }
 

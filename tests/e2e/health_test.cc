@@ -107,9 +107,10 @@ TEST_F(Health, Settings) {
   EXPECT_EQ(Findings(), "toolkit=info");
   Write("cuda/include/cuda.h", "#define CUDA_VERSION 13000\n");
   EXPECT_EQ(Findings(), "toolkit=warning");
-  EXPECT_EQ(Statuses({"doctor", "doctor --fail-on warning", "doctor --fail-on info",
-                      "check gpu.healthy"}),
-            "0 1 2 0");
+  EXPECT_THAT(Lsxpu("doctor"), Exits(0));
+  EXPECT_THAT(Lsxpu("doctor --fail-on warning"), Exits(1));
+  EXPECT_THAT(Lsxpu("doctor --fail-on info"), Exits(2));
+  EXPECT_THAT(Lsxpu("check gpu.healthy"), Exits(0));
 }
 
 TEST_F(Health, EachRecoveryActionHasItsOwnRemedy) {
@@ -170,10 +171,11 @@ TEST_F(Health, MigHidesSomeReadingsAndSaysSo) {
 
 TEST_F(Health, ABrokenCardFailsAHealthRequirementAndHelpsNone) {
   Driver("2.recovery = 1\n2.ecc_uncorrected = 9");
-  EXPECT_EQ(
-      Verdicts({"gpu.ecc_uncorrected == 0", "gpu.healthy", "count(gpu and ecc_corrected == 0) >= 8",
-                "count(gpu and healthy) == 7", "gpu.memory >= 40GiB"}),
-      "1 1 1 0 0");
+  EXPECT_THAT(Check("gpu.ecc_uncorrected == 0"), Exits(1));
+  EXPECT_THAT(Check("gpu.healthy"), Exits(1));
+  EXPECT_THAT(Check("count(gpu and ecc_corrected == 0) >= 8"), Exits(1));
+  EXPECT_THAT(Check("count(gpu and healthy) == 7"), Exits(0));
+  EXPECT_THAT(Check("gpu.memory >= 40GiB"), Exits(0));
 }
 
 TEST_F(Health, AQuestionThatNeedsNoReadingStillMeetsALostCard) {
@@ -204,14 +206,14 @@ TEST_F(Health, AMaskExcusesNoCardThatItNames) {
   EXPECT_EQ(Findings("CUDA_VISIBLE_DEVICES=0,1 "), "mask=info masked=info");
 }
 
-TEST_F(Health, HealthyCardsAreHandedOutFirstAndFailedOnesWithAWarning) {
+TEST_F(Health, HealthyCardsAreHandedOutBeforeUnreadOnesAndFailedOnesNever) {
   Driver("gpus = 3\n0.ecc_uncorrected = 1\n1.nvmlDeviceGetTotalEccErrors = 999\n2.free_mib = 100");
   const auto chosen = [&](const std::string& count) {
     return Run("lsxpu exec -n " + count + " -- printenv CUDA_VISIBLE_DEVICES");
   };
-  EXPECT_EQ(chosen("1").out, Get("cuda:2.uuid"));
-  EXPECT_EQ(chosen("2").out, Get("cuda:1.uuid") + "," + Get("cuda:2.uuid"));
-  EXPECT_THAT(chosen("3"), Exits(0, "cuda:0 is unhealthy"));
+  EXPECT_THAT(chosen("1"), Prints("2"));
+  EXPECT_THAT(chosen("2"), Prints("1,2"));
+  EXPECT_THAT(chosen("3"), Refuses("cuda:0 is unhealthy: 1 uncorrected error", 125));
 }
 
 TEST_F(Health, ASandboxOrAnEmptyDriverRaisesNoAlarm) {

@@ -182,12 +182,12 @@ TEST_F(AroundTheCards, APassOfHealthySaysWhereTheLogWasClosed) {
 TEST_F(AroundTheCards, AListReadsNoneOfTheHostsFiles) {
   Put("sys/devices/system/cpu/cpufreq/policy0/scaling_governor", "performance");
   Put("sys/devices/system/edac/mc/mc0/ue_count", "0");
-  for (const std::string file :
-       {"ue_count", "aer_dev", "/config", "scaling_governor"}) {
+  for (const std::string file : {"ue_count", "aer_dev", "/config", "scaling_governor"}) {
     const std::string stuck = WithFaultyFile("STUCK_FILE=" + file);
     EXPECT_THAT(Run(stuck + "lsxpu list"), AllOf(Exits(0), Not(Exits(0, "no answer")))) << file;
     EXPECT_THAT(Run(stuck + "lsxpu get gpu.uuid"), Exits(0)) << file;
-    EXPECT_THAT(Run(stuck + "lsxpu doctor --timeout 500ms"), Exits(3, "no answer")) << file;
+    EXPECT_TRUE(AtDeadline(stuck + "lsxpu doctor --timeout $DEADLINE", Exits(3, "no answer")))
+        << file;
   }
 }
 

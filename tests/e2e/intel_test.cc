@@ -36,6 +36,15 @@ TEST_F(Intel, BothKernelDriversAreRead) {
   EXPECT_THAT(Run("lsxpu get --all 0000:03:00.0.temperature"), Refuses("asleep", 3));
 }
 
+TEST_F(Intel, ClockEnergyAndPowerCapAreRead) {
+  const std::string arc = AddArc();
+  Put(arc + "tile0/gt0/freq0/act_freq", "1200");
+  Put(arc + "tile0/gt0/freq0/throttle/reason_pl1", "0");
+  Put(arc + "tile0/gt0/freq0/throttle/reason_pl2", "1");
+  Put(arc + "hwmon/hwmon3/energy1_input", "2500000");
+  EXPECT_EQ(Jq("list 03:00.0", ".devices[] | [.clock, .energy, .power_capped]"), "[1200,2.5,true]");
+}
+
 TEST_F(Intel, AnArcsLinkIsThatOfTheBridgeTwoLevelsUp) {
   const auto link = [&](const std::string& dir, const std::string& speed,
                         const std::string& width) {
@@ -57,8 +66,8 @@ TEST_F(Intel, WithoutLevelZeroOnlyACardThatIsAskedForOrBrokenIsAFault) {
   Write("empty/.keep", "");
   AddFlags("--driver-dir empty");
   EXPECT_EQ(States(), "0000:00:02.0=unsupported 0000:03:00.0=unsupported");
-  EXPECT_EQ(Statuses({"doctor --fail-on warning", "check 'count(state == unsupported) == 2'"}),
-            "0 0");
+  EXPECT_THAT(Lsxpu("doctor --fail-on warning"), Exits(0));
+  EXPECT_THAT(Lsxpu("check 'count(state == unsupported) == 2'"), Exits(0));
   EXPECT_THAT(Run("lsxpu doctor xpu"), Exits(1, "library_missing"));
   Put(arc + "survivability_mode", "Boot");
   EXPECT_THAT(Run("lsxpu doctor"), Exits(1, "needs flashing"));
@@ -151,7 +160,8 @@ TEST_F(WithLevelZero, FaultsAreStatesAndFindings) {
               finding.empty() ? "driver_absent=info" : finding)
         << lines;
   Driver("1.zeDeviceGetProperties = hang");
-  EXPECT_THAT(Run("lsxpu check 'count(gpu) == 2' --timeout 500ms"), Exits(3, "level-zero"));
+  EXPECT_TRUE(
+      AtDeadline("lsxpu check 'count(gpu) == 2' --timeout $DEADLINE", Exits(3, "level-zero")));
 }
 
 TEST_F(WithLevelZero, ANewerLoadersSysmanHasItsOwnHandles) {
@@ -171,9 +181,9 @@ TEST_F(WithLevelZero, AnIntegratedGpuChangesNoAnswerAboutAnNvidiaCard) {
   const std::vector<std::string> commands = {"check 'count(gpu) == 1' 'gpu.memory > 40GiB'",
                                              "filter gpu --where 'utilization < 10'", "doctor",
                                              "export env", "export gres"};
-  EXPECT_EQ(Statuses(commands), "0 0 0 0 0");
+  for (const std::string& command : commands) EXPECT_THAT(Lsxpu(command), Exits(0));
   Driver("zeInit = crash");
-  EXPECT_EQ(Statuses(commands), "0 0 0 0 0");
+  for (const std::string& command : commands) EXPECT_THAT(Lsxpu(command), Exits(0));
   EXPECT_THAT(Out("lsxpu export env"), Not(HasSubstr("ZE_")));
 }
 

@@ -17,13 +17,16 @@ TEST_F(Literals, AreMatchedInTheirUsualSpellings) {
   for (const std::string test :
        {"vendor == nvidia", "arch == sm90", "arch == SM_90", "pci_device_id == 2330",
         "pci_device_id == 0x233010DE", "pci_device_id == 10de:2330",
-        "pci_subsystem_id == 10de:16c1", "kernel_driver == NVIDIA", "arch in (sm_80, sm_90)"})
-    EXPECT_EQ(Verdicts({"gpu." + test, "not gpu." + test}), "0 1") << test;
+        "pci_subsystem_id == 10de:16c1", "kernel_driver == NVIDIA", "arch in (sm_80, sm_90)"}) {
+    EXPECT_THAT(Check("gpu." + test), Exits(0)) << test;
+    EXPECT_THAT(Check("not gpu." + test), Exits(1)) << test;
+  }
   EXPECT_EQ(Get("count(gpu and uuid != GPU-6B0D549B)"), "7");
   EXPECT_EQ(Get("count(pci_bus_id == 00000000:2A:00.0)"), "1");
-  EXPECT_EQ(Verdicts({"cpu.arch == amd64", "cpu.flags has sse3", "cpu.flags has SSE4.2",
-                      "cpu.flags has avx512f"}),
-            "0 0 0 1");
+  EXPECT_THAT(Check("cpu.arch == amd64"), Exits(0));
+  EXPECT_THAT(Check("cpu.flags has sse3"), Exits(0));
+  EXPECT_THAT(Check("cpu.flags has SSE4.2"), Exits(0));
+  EXPECT_THAT(Check("cpu.flags has avx512f"), Exits(1));
 }
 
 TEST_F(Literals, ThatCouldNeverMatchAreRefused) {
@@ -35,24 +38,28 @@ TEST_F(Literals, ThatCouldNeverMatchAreRefused) {
   EXPECT_THAT(Run("lsxpu check 'not gpu.xids has fatal'"), Refuses("xids has 79"));
   Driver("2.remap_failed = 1");
   EXPECT_THAT(Run("lsxpu check 'not gpu.failures has remap'"), Refuses("row_remap"));
-  EXPECT_EQ(Verdicts({"not gpu.failures has row_remap", "not gpu.failures has nvlink"}), "1 0");
+  EXPECT_THAT(Check("not gpu.failures has row_remap"), Exits(1));
+  EXPECT_THAT(Check("not gpu.failures has nvlink"), Exits(0));
   EXPECT_EQ(Get("gpu.failures"), "row_remap");
 }
 
 TEST_F(Literals, NameCpuFlagsAsArmsManualsDo) {
   AddCores({{{0}}},
            "Features\t: fp asimd atomics asimddp\nCPU implementer\t: 0x41\nCPU part\t: 0xd0c");
-  EXPECT_EQ(Verdicts({"cpu.flags has neon", "cpu.flags has lse", "cpu.flags has dotprod",
-                      "cpu.flags has sve"}),
-            "0 0 0 1");
+  EXPECT_THAT(Check("cpu.flags has neon"), Exits(0));
+  EXPECT_THAT(Check("cpu.flags has lse"), Exits(0));
+  EXPECT_THAT(Check("cpu.flags has dotprod"), Exits(0));
+  EXPECT_THAT(Check("cpu.flags has sve"), Exits(1));
 }
 
 TEST_F(Literals, NameAProductByItsNumberAndNoOther) {
-  EXPECT_EQ(Verdicts({"gpu.model == H100", "gpu.model == 80GB", "gpu.model == nvidia",
-                      "cpu.flags has apx"}),
-            "0 1 1 1");
+  EXPECT_THAT(Check("gpu.model == H100"), Exits(0));
+  EXPECT_THAT(Check("gpu.model == 80GB"), Exits(1));
+  EXPECT_THAT(Check("gpu.model == nvidia"), Exits(1));
+  EXPECT_THAT(Check("cpu.flags has apx"), Exits(1));
   Driver("name = NVIDIA GeForce RTX 3080 Ti");
-  EXPECT_EQ(Verdicts({"gpu.model == 3080", "gpu.model == \"3080 Ti\""}), "1 0");
+  EXPECT_THAT(Check("gpu.model == 3080"), Exits(1));
+  EXPECT_THAT(Check("gpu.model == \"3080 Ti\""), Exits(0));
 }
 
 TEST_F(Literals, NameAGapByItsField) {
@@ -62,9 +69,9 @@ TEST_F(Literals, NameAGapByItsField) {
 
 TEST_F(Literals, ProveNoPatchNumberThatWasNotRead) {
   Write("cuda/include/cuda.h", "#define CUDA_VERSION 12040\n");
-  EXPECT_EQ(Verdicts({"cuda.environment.cuda < 12.4.1", "cuda.environment.cuda == 12.4.0",
-                      "cuda.environment.cuda >= 12.4"}),
-            "3 3 0");
+  EXPECT_THAT(Check("cuda.environment.cuda < 12.4.1"), Exits(3));
+  EXPECT_THAT(Check("cuda.environment.cuda == 12.4.0"), Exits(3));
+  EXPECT_THAT(Check("cuda.environment.cuda >= 12.4"), Exits(0));
 }
 
 TEST_F(Literals, MeetExtremesAndExactSums) {
@@ -74,9 +81,10 @@ TEST_F(Literals, MeetExtremesAndExactSums) {
       "71 30 560.8");
   EXPECT_EQ(Out("lsxpu get gpu.name --where 'temperature > 50'"), "cuda:3");
   Driver("5.temperature =");
-  EXPECT_EQ(Verdicts({"max(gpu.temperature) > 70", "max(gpu.temperature) < 90",
-                      "max(gpu.temperature) < 70", "sum(gpu.power) >= 560.8"}),
-            "0 3 1 0");
+  EXPECT_THAT(Check("max(gpu.temperature) > 70"), Exits(0));
+  EXPECT_THAT(Check("max(gpu.temperature) < 90"), Exits(3));
+  EXPECT_THAT(Check("max(gpu.temperature) < 70"), Exits(1));
+  EXPECT_THAT(Check("sum(gpu.power) >= 560.8"), Exits(0));
 }
 
 }  // namespace

@@ -24,8 +24,10 @@ TEST_F(DriverCalls, AQuestionMakesOnlyThoseThatItNeeds) {
 
 TEST_F(DriverCalls, NoCardWaitsForAnother) {
   Driver("0.nvmlDeviceGetPowerUsage = hang\n4.nvmlDeviceGetPowerUsage = hang");
-  EXPECT_EQ(Jq("props gpu --timeout 3s", "[.devices[] | select(.power) | .ordinal]"),
-            "[1,2,3,5,6,7]");
+  EXPECT_TRUE(
+      AtDeadline("lsxpu props gpu --timeout $DEADLINE --json | jq -c '[.devices[] | select(.power) "
+                 "| .ordinal]'",
+                 Prints("[1,2,3,5,6,7]")));
 }
 
 }  // namespace

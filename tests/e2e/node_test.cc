@@ -27,9 +27,7 @@ class Ports : public Machine {
   }
 
   static std::string Stuck(const std::string& file) {
-    return "ASAN_OPTIONS=verify_asan_link_order=0 LD_PRELOAD=$BUILD/tests/libstuck_file.so "
-           "STUCK_FILE=" +
-           file + " lsxpu --timeout 3s ";
+    return WithFaultyFile("STUCK_FILE=" + file) + "lsxpu ";
   }
 };
 
@@ -64,14 +62,16 @@ TEST_F(Ports, HaveTheirFunctionsPlaceAndLinkAndVirtualOnesDoNotCount) {
 }
 
 TEST_F(Ports, AreGatedInBitsAndAPortThatIsDownHasNoRate) {
-  EXPECT_EQ(Verdicts({"count(rdma and rate >= 400Gb/s) == 3", "rdma.rate == 400 Gbit/s",
-                      "rdma.rate >= 50GB/s", "rdma.rate >= 400"}),
-            "0 0 2 2");
+  EXPECT_THAT(Check("count(rdma and rate >= 400Gb/s) == 3"), Exits(0));
+  EXPECT_THAT(Check("rdma.rate == 400 Gbit/s"), Exits(0));
+  EXPECT_THAT(Check("rdma.rate >= 50GB/s"), Exits(2));
+  EXPECT_THAT(Check("rdma.rate >= 400"), Exits(2));
   Set("state", "1: DOWN");
-  EXPECT_EQ(Verdicts({"count(rdma and rate >= 400Gb/s) == 3", "mlx5_1:1.state == down"}), "1 0");
+  EXPECT_THAT(Check("count(rdma and rate >= 400Gb/s) == 3"), Exits(1));
+  EXPECT_THAT(Check("mlx5_1:1.state == down"), Exits(0));
   EXPECT_THAT(Run("lsxpu get --all mlx5_1:1.rate"), Refuses("does not give it", 3));
   Set("state", "junk");
-  EXPECT_EQ(Verdicts({"count(rdma) == 3"}), "3");
+  EXPECT_THAT(Check("count(rdma) == 3"), Exits(3));
 }
 
 TEST_F(Ports, DoctorWarnsOfASlowOneAndOfOneWithoutASubnetManager) {
@@ -104,11 +104,13 @@ TEST_F(Ports, DriftUnlessTheBaselineKnewNone) {
 
 TEST_F(Ports, AStuckCardHidesNoOtherAndAListReadsNoCounter) {
   const std::string state = Stuck("mlx5_1/ports/1/state");
-  EXPECT_EQ(Run(state + "list rdma --columns state --no-header").out, "usable\nunknown\nusable");
+  EXPECT_TRUE(AtDeadline(state + "list rdma --columns state --no-header --timeout $DEADLINE",
+                         Prints("usable\nunknown\nusable")));
   EXPECT_THAT(Run(state + "list"), Exits(0));
   EXPECT_THAT(Run(Stuck("counters") + "list rdma"), Exits(0));
-  EXPECT_THAT(Run(Stuck("counters") + "get rdma.link_downed"), Exits(3));
-  EXPECT_EQ(Get("sum(rdma.link_downed)") + Get("rdma.symbol_error"), "9exit 3");
+  EXPECT_TRUE(AtDeadline(Stuck("counters") + "get rdma.link_downed --timeout $DEADLINE", Exits(3)));
+  EXPECT_EQ(Get("sum(rdma.link_downed)"), "9");
+  EXPECT_THAT(Lsxpu("get rdma.symbol_error"), Exits(3));
 }
 
 using Accelerators = Machine;
@@ -135,9 +137,10 @@ TEST_F(Accelerators, CountOnlyWhereTheyAreNamed) {
   AddNvidia("a100x4");
   AddPci("0000:00:0b.0", 0x1200, 0x8086, 0x643e, "intel_vpu");
   AddPci("0000:00:0c.0", 0x1180, 0x1022, 0x17f0);
-  EXPECT_EQ(Statuses({"filter --where 'utilization < 10'", "check 'count(temperature > 90) == 0'",
-                      "doctor", "doctor npu"}),
-            "0 0 0 1");
+  EXPECT_THAT(Lsxpu("filter --where 'utilization < 10'"), Exits(0));
+  EXPECT_THAT(Lsxpu("check 'count(temperature > 90) == 0'"), Exits(0));
+  EXPECT_THAT(Lsxpu("doctor"), Exits(0));
+  EXPECT_THAT(Lsxpu("doctor npu"), Exits(1));
   EXPECT_EQ(Get("count(not cpu)") + Get("count(npu)") + Get("count(other)") +
                 Get("count(accelerator)") + Out("lsxpu get --all 'count(not cpu)'"),
             "41116");

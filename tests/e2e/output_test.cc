@@ -27,7 +27,9 @@ cpu:0         AMD EPYC 9354          x86_64      4  6.8/64 GiB              usab
 0000:68:00.0  NVIDIA A100-SXM4-80GB  sm_80          0.7/80 GiB    0%   25C  hidden
 cuda:0        NVIDIA A100-SXM4-80GB  sm_80     108  0.7/80 GiB    0%   25C  usable
 
-0000:68:00.0: CUDA_VISIBLE_DEVICES=1)");
+0000:68:00.0: CUDA_VISIBLE_DEVICES=1
+
+NVIDIA driver 555.42.02, CUDA 12.5)");
 }
 
 TEST_F(Output, TextFitsANarrowTerminal) {

@@ -1,5 +1,4 @@
-// Several people on one machine: ps, the first screen, locks and waiting.
-#include <unistd.h>
+// Several people on one machine: ps and the first screen.
 
 #include "support/machine.h"
 
@@ -14,15 +13,6 @@ class Sharing : public Machine {
     Driver("1.processes = 4711:30000\n1.free_mib = 51106\n1.utilization = 97\n5.processes = 4712:");
     Put("proc/4711/status", "Uid:\t0\t0\t0\t0");
     Write("root/proc/4711/cmdline", std::string("python\0train.py\0\x1b[2J\0", 21));
-  }
-
-  // Starts a job that stays until the script ends, with its pid in $job.
-  static std::string Hold(const std::string& arguments) {
-    return "mkfifo up; $BUILD/lsxpu exec --sysroot root --driver-dir $BUILD/tests/fake_driver "
-           "--lock " +
-           arguments +
-           " -- sh -c 'echo >up; exec sleep 60' & job=$!; trap 'kill $job 2>/dev/null' EXIT; read "
-           "<up\n";
   }
 
   std::string Rows() const {
@@ -78,7 +68,7 @@ TEST_F(Sharing, AnAmdProcessWithoutMemoryCountsByItsQueue) {
   Put(KfdNode(1) + "/gpu_id", "11");
   Put(KfdNode(2) + "/gpu_id", "22");
   Put("sys/class/kfd/kfd/proc/4711/pasid", "32769");
-  EXPECT_EQ(Verdicts({"rocm.idle"}), "3");
+  EXPECT_THAT(Check("rocm.idle"), Exits(3));
   Put("sys/class/kfd/kfd/proc/4711/vram_22", "0");
   Put("sys/class/kfd/kfd/proc/4711/queues/0/gpuid", "22");
   EXPECT_EQ(Get("rocm.num_processes"), "0\n1");
@@ -86,9 +76,10 @@ TEST_F(Sharing, AnAmdProcessWithoutMemoryCountsByItsQueue) {
 
 TEST_F(Sharing, InAContainerIdleRestsOnTheLoad) {
   Driver("2.nvmlDeviceGetUtilizationRates = 999");
-  EXPECT_EQ(Verdicts({"cuda:2.idle"}), "0");
+  EXPECT_THAT(Check("cuda:2.idle"), Exits(0));
   Link("root/proc/self/ns/pid", "pid:[4026532999]");
-  EXPECT_EQ(Verdicts({"cuda:2.idle", "cuda:3.idle"}), "3 0");
+  EXPECT_THAT(Check("cuda:2.idle"), Exits(3));
+  EXPECT_THAT(Check("cuda:3.idle"), Exits(0));
 }
 
 TEST_F(Sharing, PsIsUnknownWhereAnyListFails) {
@@ -97,18 +88,20 @@ TEST_F(Sharing, PsIsUnknownWhereAnyListFails) {
 3.nvmlDeviceGetFieldValues = 999
 3.nvmlDeviceGetComputeRunningProcesses_v3 = 999
 3.nvmlDeviceGetComputeRunningProcesses_v2 = 999)");
-  EXPECT_EQ(Statuses({"ps cuda:1", "ps cuda:2", "ps cuda:3"}), "0 3 3");
+  EXPECT_THAT(Lsxpu("ps cuda:1"), Exits(0));
+  EXPECT_THAT(Lsxpu("ps cuda:2"), Exits(3));
+  EXPECT_THAT(Lsxpu("ps cuda:3"), Exits(3));
 }
 
 TEST_F(Sharing, AStuckCardHidesNoOwner) {
   Driver("3.nvmlDeviceGetHandleByIndex_v2 = hang");
-  EXPECT_THAT(Run("lsxpu ps --timeout 3s").out, HasSubstr("train.py"));
+  EXPECT_TRUE(AtDeadline("lsxpu ps --timeout $DEADLINE", Exits(3, "train.py")));
 }
 
 TEST_F(Sharing, NoProcessMeansNoUserAndASnapshotKnowsNoOwner) {
-  EXPECT_EQ(
-      Verdicts({"not cuda:0.users has root", "cuda:1.users has root", "cuda:5.users has root"}),
-      "0 0 3");
+  EXPECT_THAT(Check("not cuda:0.users has root"), Exits(0));
+  EXPECT_THAT(Check("cuda:1.users has root"), Exits(0));
+  EXPECT_THAT(Check("cuda:5.users has root"), Exits(3));
   EXPECT_THAT(Run("lsxpu snapshot | command lsxpu check 'not cuda:1.users has root' --from -"),
               Exits(3));
   Driver("5.processes = none");
@@ -120,7 +113,10 @@ TEST_F(Sharing, IdleAllowsForADesktopAndIsUnknownWithoutTheList) {
       "2.free_mib = 79000\n2.graphics_processes = "
       "9:2000\n3.nvmlDeviceGetComputeRunningProcesses_v3 = "
       "999\n3.nvmlDeviceGetComputeRunningProcesses_v2 = 999");
-  EXPECT_EQ(Verdicts({"cuda:0.idle", "cuda:1.idle", "cuda:2.idle", "cuda:3.idle"}), "0 1 0 3");
+  EXPECT_THAT(Check("cuda:0.idle"), Exits(0));
+  EXPECT_THAT(Check("cuda:1.idle"), Exits(1));
+  EXPECT_THAT(Check("cuda:2.idle"), Exits(0));
+  EXPECT_THAT(Check("cuda:3.idle"), Exits(3));
 }
 
 TEST_F(Sharing, TheFirstScreenShowsUseAndHealth) {
@@ -129,8 +125,23 @@ TEST_F(Sharing, TheFirstScreenShowsUseAndHealth) {
             R"(NAME    MODEL                  ARCH   CORES         MEMORY  LOAD  TEMP  USERS  STATE
 cuda:1  NVIDIA H100 80GB HBM3  sm_90    132  29.7/79.6 GiB   97%   30C  root   usable
 cuda:2  NVIDIA H100 80GB HBM3  sm_90    132   0.4/79.6 GiB    0%   30C         unhealthy (nvlink)
-cuda:5  NVIDIA H100 80GB HBM3  sm_90    132   0.4/79.6 GiB    0%   30C  1 pid  usable)");
+cuda:5  NVIDIA H100 80GB HBM3  sm_90    132   0.4/79.6 GiB    0%   30C  1 pid  usable
+
+NVIDIA driver 565.57.01, CUDA 12.7)");
   EXPECT_THAT(Out("lsxpu cpu"), Not(HasSubstr("LOAD")));
+}
+
+TEST_F(Sharing, EightyColumnsKeepASickCardsCauseAndAWarning) {
+  Driver("2.nvlinks = 6\n6.temperature = 90");
+  EXPECT_THAT(Run("COLUMNS=80 lsxpu gpu"),
+              AllOf(Exits(0, "unhealthy (nvlink)"), Exits(0, "(warning: temperature)")));
+  EXPECT_THAT(Run("COLUMNS=80 lsxpu gpu | awk 'length > 80'"), Prints(""));
+}
+
+TEST_F(Sharing, PsTakesAUserAndColumns) {
+  EXPECT_THAT(Lsxpu("ps cuda:1 --user root --columns pid,device --format csv"),
+              Prints("pid,device\n4711,cuda:1"));
+  EXPECT_THAT(Lsxpu("ps cuda:1 --user nobody --columns pid --format csv"), Prints("pid"));
 }
 
 TEST_F(Sharing, SortingPutsUnknownLast) {
@@ -138,108 +149,6 @@ TEST_F(Sharing, SortingPutsUnknownLast) {
   EXPECT_EQ(Jq("filter gpu --sort=-temperature", "[.devices[].id]"), "[1,2,0]");
   EXPECT_EQ(Jq("filter gpu --sort temperature", "[.devices[].id]"), "[2,1,0]");
   EXPECT_THAT(Run("lsxpu list --sort temprature"), Refuses("temperature"));
-}
-
-TEST_F(Sharing, ALockHoldsUnderAnyMaskAndEndsWithItsJob) {
-  EXPECT_EQ(Out(Hold("cuda:2") + R"(lsxpu get cuda:2.locked; lsxpu get cuda:2.idle
-CUDA_VISIBLE_DEVICES=2 lsxpu exec --lock cuda:0 -- true; echo $?
-lsxpu exec --lock cuda:0 cuda:2 -- true; echo $?
-[[ $(lsxpu exec -n 7 -- printenv CUDA_VISIBLE_DEVICES) == *$(lsxpu get cuda:2.uuid)* ]]; echo $?
-kill -9 $job; wait; lsxpu exec --lock cuda:2 -- true; echo $?)"),
-            "true\nfalse\n125\n125\n1\n0");
-}
-
-TEST_F(Sharing, ALockHoldsBetweenUsers) {
-  if (geteuid() != 0 || !Has("setpriv"))
-    GTEST_SKIP() << "it takes root and setpriv to become another user";
-  EXPECT_EQ(Out("umask 077\n" + Hold("cuda:2") +
-                R"(install -m 755 $BUILD/lsxpu $BUILD/tests/fake_driver/lib{cuda,nvidia-ml}.so.1 .
-other() { ASAN_OPTIONS=detect_leaks=0 setpriv --reuid=65534 --regid=65534 --clear-groups ./lsxpu exec --sysroot root --driver-dir . --lock $1 -- true; echo $?; }
-other cuda:2; other cuda:3; kill $job; wait; other cuda:2)"),
-            "125\n0\n0");
-}
-
-TEST_F(Sharing, AFolderThatCannotBeUsedIsAnErrorAndNoLinkIsFollowed) {
-  Write("precious", "kept");
-  Link("locks/0000:18:00_0.lock", "../precious");
-  EXPECT_THAT(Run("lsxpu exec --lock cuda:0 -- echo ran"), Refuses("not a regular file", 125));
-  EXPECT_THAT(Run("LSXPU_LOCK_DIR=precious lsxpu exec --lock -n 1 -- echo ran"),
-              Refuses("cannot use precious", 125));
-  EXPECT_EQ(Out("cat precious; lsxpu exec -n 1 -- echo"), "kept");
-}
-
-TEST_F(Sharing, AWaitSaysOnceWhatForAndCanRunOutOrBeInterrupted) {
-  EXPECT_EQ(
-      Run("lsxpu exec cuda:1 --where idle --wait 700ms -- true 2>err; echo $?; grep -c waiting err")
-          .out,
-      "125\n1");
-  EXPECT_THAT(Run("lsxpu exec -n 9 --wait forever -- true"), Refuses("wanted 9 GPUs", 125));
-  EXPECT_THAT(
-      Run("timeout --preserve-status -s INT 1 $BUILD/lsxpu exec --sysroot root --driver-dir "
-          "$BUILD/tests/fake_driver cuda:1 --where idle --wait forever -- true"),
-      Exits(130));
-}
-
-TEST_F(Sharing, ASlowDriverDoesNotUseUpTheWait) {
-  Driver("cuInit = sleep 300");
-  EXPECT_THAT(Run("lsxpu exec cuda:1 --where idle --wait 100ms -- true"),
-              AllOf(Exits(125, "waiting"), Exits(125, "the wait is over")));
-}
-
-TEST_F(Sharing, AWaitDoesNotEndOnAnOldReading) {
-  Driver("call_log = calls");
-  EXPECT_EQ(Out("lsxpu exec cuda:1 --where idle --wait 1ms -- true; grep -c nvmlInit calls"), "2");
-}
-
-TEST_F(Sharing, ALockTakesEveryGpuThatIsNamedOrNone) {
-  EXPECT_THAT(Run("lsxpu exec cuda:0 cuda:1 --where idle --lock -- echo ran"),
-              Refuses("cuda:1 does not fit", 125));
-  EXPECT_THAT(Run("CTEST_RESOURCE_GROUP_COUNT=1 CTEST_RESOURCE_GROUP_0=gpus "
-                  "CTEST_RESOURCE_GROUP_0_GPUS='id:0,slots:1;id:1,slots:1' "
-                  "lsxpu exec --ctest --where idle --wait 300ms -- echo ran"),
-              Exits(125, "waiting"));
-  EXPECT_EQ(Out("ulimit -n 64; lsxpu exec cuda --where idle --lock -- echo ran"), "ran");
-}
-
-TEST_F(Sharing, NoOneWaitsForWhatCannotCome) {
-  EXPECT_THAT(Run("lsxpu exec -n 1 --where 'idle and cc >= 10' --wait forever -- true"),
-              Refuses("wanted 1 GPU", 125));
-  EXPECT_THAT(Run("lsxpu exec -n 1 --lock -- lsxpu exec --sysroot root --driver-dir "
-                  "$BUILD/tests/fake_driver -n 1 --wait forever -- true"),
-              Refuses("holds locks itself", 125));
-}
-
-TEST_F(Sharing, AWaitLeavesADriverThatHangsAloneForLonger) {
-  Driver("call_log = calls\nnvmlInit_v2 = hang\ncuInit = hang");
-  EXPECT_EQ(Out("lsxpu exec -n 1 --timeout 1s --wait 8s -- true; grep -c nvmlInit calls"), "1");
-}
-
-// Each job makes a folder named after its card, and so finds out if another has it.
-TEST_F(Sharing, SixtyFourJobsNeverShareACardAndAllThatAreNotKilledRun) {
-  Write("job", R"(mkdir "held-$CUDA_VISIBLE_DEVICES" || echo $1 >>shared
-sleep 0.1; rmdir "held-$CUDA_VISIBLE_DEVICES"
-if (($1 % 8 == 0)); then kill -9 $$; fi
-echo $1 >>ran)");
-  EXPECT_EQ(
-      Out(R"(touch shared; for i in $(seq 64); do lsxpu exec -n 1 --wait 5m --timeout 5m -- bash job $i 2>/dev/null & done; wait
-sort -u ran | wc -l; wc -l <shared)"),
-      "56\n0");
-}
-
-TEST_F(Sharing, CtestGivesEachTestItsOwnGpu) {
-  Write("t/CMakeLists.txt", R"(cmake_minimum_required(VERSION 3.16)
-project(t NONE)
-enable_testing()
-foreach(n 1 2 3 4)
-  add_test(NAME t${n} COMMAND lsxpu exec --ctest --sysroot ../root --driver-dir $ENV{BUILD}/tests/fake_driver -- sh -c
-    "echo $CUDA_VISIBLE_DEVICES >>../masks; until test $(wc -l <../masks) = 4; do sleep 0.1; done")
-  set_tests_properties(t${n} PROPERTIES RESOURCE_GROUPS gpus:1 TIMEOUT 120)
-endforeach())");
-  EXPECT_EQ(Out("cmake -S t -B b -G Ninja >/dev/null && lsxpu export ctest >gpus.json && ctest "
-                "--test-dir b -j 4 --resource-spec-file $PWD/gpus.json >&2 && sort -u masks | grep "
-                "-c '^GPU-[^,]*$'"),
-            "4");
-  EXPECT_THAT(Run("lsxpu exec --ctest -- echo ran"), Refuses("RESOURCE_GROUPS", 125));
 }
 
 TEST_F(Sharing, DoctorLeadsWithTheWorstAndSumsUp) {

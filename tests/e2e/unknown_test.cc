@@ -23,20 +23,23 @@ class Unknown : public Machine {
 TEST_F(Unknown, AFieldThatIsNotReadIsOpenAndOneThatCannotExistIsFalse) {
   AddAmd({.bus = 3});
   AddPci("0000:09:00.0", 0x0300, 0x1ed5, 0x0100);
-  EXPECT_EQ(Verdicts({"not gpu.throttled", "gpu.ecc_enabled", "count(gpu and cc >= 8.0) >= 1",
-                      "not gpu.partition == 1"}),
-            "3 3 1 0");
-  EXPECT_EQ(Statuses({"check --all 'not other.temperature > 90'"}), "3");
+  EXPECT_THAT(Check("not gpu.throttled"), Exits(3));
+  EXPECT_THAT(Check("gpu.ecc_enabled"), Exits(3));
+  EXPECT_THAT(Check("count(gpu and cc >= 8.0) >= 1"), Exits(1));
+  EXPECT_THAT(Check("not gpu.partition == 1"), Exits(0));
+  EXPECT_THAT(Lsxpu("check --all 'not other.temperature > 90'"), Exits(3));
   EXPECT_NE(Get("sum(cpu.power)"), "0");
 }
 
 TEST_F(Unknown, AListOfDevicesThatCannotBeReadFailsItsProbe) {
   AddAmd({.bus = 3});
   SpoilFolder("sys/class/kfd/kfd/topology/nodes");
-  EXPECT_EQ(Statuses({"doctor", "check 'count(gpu) == 0'"}), "3 3");
+  EXPECT_THAT(Lsxpu("doctor"), Exits(3));
+  EXPECT_THAT(Lsxpu("check 'count(gpu) == 0'"), Exits(3));
   std::filesystem::remove_all(Path("root/sys/class"));
   SpoilFolder("sys/bus/pci/devices");
-  EXPECT_EQ(Statuses({"doctor", "check 'count(gpu) == 0'"}), "3 3");
+  EXPECT_THAT(Lsxpu("doctor"), Exits(3));
+  EXPECT_THAT(Lsxpu("check 'count(gpu) == 0'"), Exits(3));
 }
 
 TEST_F(Unknown, CountersThatCannotBeListedAreNotUnsupported) {
@@ -60,23 +63,25 @@ TEST_F(Unknown, ASliceHasTheGapsOfItsCard) {
   AddNvidia("h100x8");
   AddMigSlices();
   Driver("0.nvmlDeviceGetTotalEccErrors = 999");
-  EXPECT_EQ(Statuses({"doctor cuda:0", "check cuda:0.healthy"}), "3 3");
+  EXPECT_THAT(Lsxpu("doctor cuda:0"), Exits(3));
+  EXPECT_THAT(Lsxpu("check cuda:0.healthy"), Exits(3));
 }
 
 TEST_F(Unknown, NoSourceVouchesForAnother) {
   AddNvidia("h100x8");
   Driver("2.nvmlDeviceGetName = 999\n2.absent_from_cuda = 1");
-  EXPECT_EQ(Statuses({"check --all 'same(gpu.model)'"}), "3");
+  EXPECT_THAT(Lsxpu("check --all 'same(gpu.model)'"), Exits(3));
   Driver("2.absent_from_cuda =\nnvmlInit_v2 = 999");
-  EXPECT_EQ(Verdicts({"not gpu.inforom_corrupted", "gpu.healthy"}), "3 3");
+  EXPECT_THAT(Check("not gpu.inforom_corrupted"), Exits(3));
+  EXPECT_THAT(Check("gpu.healthy"), Exits(3));
 }
 
 TEST_F(Unknown, OnlyADriverThatAnswersShowsThatThereIsNoCard) {
   AddNvidia("h100x8", false);
   Driver("nvmlInit_v2 = 999\ncuInit = 999");
-  EXPECT_EQ(Verdicts({"count(gpu) == 0"}), "3");
+  EXPECT_THAT(Check("count(gpu) == 0"), Exits(3));
   Driver("nvmlInit_v2 = 9\ncuInit = 100");
-  EXPECT_EQ(Verdicts({"count(gpu) == 0"}), "0");
+  EXPECT_THAT(Check("count(gpu) == 0"), Exits(0));
 }
 
 TEST_F(Unknown, HostsOfUnknownGpusAreNotAlike) {
@@ -126,13 +131,18 @@ TEST_F(Unknown, ALimitIsNoneOnlyIfEveryLevelWasRead) {
   AddCgroup("/job");
   Put("sys/fs/cgroup/job/cpu.max", "max 100000");
   Put("sys/fs/cgroup/job/memory.max", "max");
-  const std::vector<std::string> requirements = {
-      "not cpu.cpu_quota < 4", "not cpu.memory_limit < 8GiB", "cpu.usable_memory >= 8GiB"};
-  EXPECT_EQ(Verdicts(requirements), "3 3 0");
+  const auto expect_limits = [&](int status) {
+    EXPECT_THAT(Check("not cpu.cpu_quota < 4"), Exits(status));
+    EXPECT_THAT(Check("not cpu.memory_limit < 8GiB"), Exits(status));
+  };
+  expect_limits(3);
+  EXPECT_THAT(Check("cpu.usable_memory >= 8GiB"), Exits(0));
   Put("sys/fs/cgroup/cgroup.controllers", "cpu memory");
-  EXPECT_EQ(Verdicts(requirements), "0 0 0");
+  expect_limits(0);
+  EXPECT_THAT(Check("cpu.usable_memory >= 8GiB"), Exits(0));
   AddCgroup("/", "/../..");
-  EXPECT_EQ(Verdicts(requirements), "3 3 3");
+  expect_limits(3);
+  EXPECT_THAT(Check("cpu.usable_memory >= 8GiB"), Exits(3));
 }
 
 TEST_F(Unknown, EveryCommandJudgesASelectionAlike) {
@@ -140,11 +150,10 @@ TEST_F(Unknown, EveryCommandJudgesASelectionAlike) {
   Driver("3.temperature =");
   for (const std::string command : {"doctor", "topo", "export env",
                                     "autotune verify $SOURCE/tests/data/examples/cache.txtpb"}) {
-    EXPECT_EQ(Statuses({command + " cuda:0", command + " cuda:0 cuda:9",
-                        command + " gpu --where 'temperature < 90'",
-                        command + " cuda:0 --where 'temperature > 90'"}),
-              "0 1 3 1")
-        << command;
+    EXPECT_THAT(Lsxpu(command + " cuda:0"), Exits(0)) << command;
+    EXPECT_THAT(Lsxpu(command + " cuda:0 cuda:9"), Exits(1)) << command;
+    EXPECT_THAT(Lsxpu(command + " gpu --where 'temperature < 90'"), Exits(3)) << command;
+    EXPECT_THAT(Lsxpu(command + " cuda:0 --where 'temperature > 90'"), Exits(1)) << command;
   }
 }
 
@@ -173,7 +182,7 @@ TEST_F(Unknown, EachFieldAloneReadsAsItDoesInASnapshot) {
   Put(card + "ras/umc_err_count", "ue: 0\nce: 2");
   Put("dev/kmsg", "");
   EXPECT_EQ(Out(R"(lsxpu snapshot -o s.json
-for field in $(command lsxpu fields --json | jq -r '.fields[].name' | grep -vE '^(host\.|unread|unsupported)'); do
+for field in $(command lsxpu fields --json | jq -r '.fields[].name' | grep -vE '^(host\.|unread|unsupported|time$)'); do
   live=$(lsxpu list --columns "$field" --format csv) saved=$(command lsxpu list --columns "$field" --format csv --from s.json)
   [[ $live == "$saved" ]] || echo "$field"
 done)"),
@@ -183,9 +192,10 @@ done)"),
 TEST_F(Unknown, ADriverIsAskedOnlyWhatTheQuestionNeeds) {
   AddNvidia("h100x8");
   Driver("nvmlDeviceGetPcieReplayCounter = crash\nnvmlDeviceGetPowerUsage = crash");
-  EXPECT_EQ(
-      Statuses({"get gpu.uuid", "check 'count(gpu and memory >= 40GiB) == 8'", "topo", "snapshot"}),
-      "0 0 0 3");
+  EXPECT_THAT(Lsxpu("get gpu.uuid"), Exits(0));
+  EXPECT_THAT(Lsxpu("check 'count(gpu and memory >= 40GiB) == 8'"), Exits(0));
+  EXPECT_THAT(Lsxpu("topo"), Exits(0));
+  EXPECT_THAT(Lsxpu("snapshot"), Exits(3));
 }
 
 }  // namespace

@@ -7,17 +7,21 @@
 // in the file call_log. The file parent_file gets the pid of the caller's parent.
 #pragma once
 
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
 #include <chrono>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
 #include <map>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 namespace fake {
@@ -25,26 +29,48 @@ namespace fake {
 // "" for the whole machine, "2." for a GPU, "2.0." for a slice.
 using Scope = std::string;
 
-inline const std::map<std::string, std::string>& Settings() {
-  static const auto kSettings = [] {
-    std::map<std::string, std::string> settings;
+// Read again at the next call of the driver once the file has changed.
+class Settings {
+ public:
+  static Settings& Get() {
+    static Settings settings;
+    return settings;
+  }
+
+  void Refresh() {
     const char* path = std::getenv("FAKE_DRIVER_FILE");
-    std::ifstream file(path != nullptr ? path : "");
+    struct stat status = {};
+    if (path == nullptr || stat(path, &status) != 0) return;
+    const std::array version = {status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
+    const std::scoped_lock lock(mutex_);
+    if (std::exchange(version_, version) == version) return;
+    values_.clear();
+    std::ifstream file(path);
     for (std::string line; std::getline(file, line);) {
       const size_t equals = line.find(" =");
       if (line.starts_with('#') || equals == std::string::npos) continue;
-      settings[line.substr(0, equals)] = line.substr(std::min(line.size(), equals + 3));
+      values_[line.substr(0, equals)] = line.substr(std::min(line.size(), equals + 3));
     }
-    return settings;
-  }();
-  return kSettings;
-}
+  }
+
+  std::optional<std::string> Find(const std::string& key) {
+    const std::scoped_lock lock(mutex_);
+    const auto found = values_.find(key);
+    return found == values_.end() ? std::nullopt : std::optional(found->second);
+  }
+
+ private:
+  Settings() { Refresh(); }
+
+  std::mutex mutex_;
+  std::array<long, 3> version_ = {};
+  std::map<std::string, std::string> values_;
+};
 
 inline std::optional<std::string> Text(Scope scope, const std::string& key) {
   while (true) {
-    const auto found = Settings().find(scope + key);
-    if (found != Settings().end())
-      return found->second.empty() ? std::nullopt : std::optional(found->second);
+    if (const auto found = Settings::Get().Find(scope + key))
+      return found->empty() ? std::nullopt : found;
     if (scope.empty()) return std::nullopt;
     scope.pop_back();
     scope.erase(scope.rfind('.') + 1);
@@ -67,6 +93,7 @@ inline bool IsSlice(const Scope& scope) { return scope.find('.') + 1 < scope.siz
 
 // The error that the function is told to return, or 0.
 inline int Fault(const Scope& scope, const char* function) {
+  Settings::Get().Refresh();
   if (const auto log = Text("", "call_log"))
     std::ofstream(*log, std::ios::app) << std::string(function) + "\n";
   if (const auto file = Text("", "parent_file")) std::ofstream(*file) << getppid() << '\n';

@@ -89,6 +89,11 @@ int GiveProcesses(Device device, const char* function, const std::string& key, u
   return *count > room ? nvml::kInsufficientSize : nvml::kSuccess;
 }
 
+std::map<Device, uint64_t>& LastXids() {
+  static std::map<Device, uint64_t> by_card;
+  return by_card;
+}
+
 // "switch", "down", or the number of the GPU at the other end.
 std::string LinkEnd(Device device) {
   return fake::Text(ScopeOf(device), "nvlink_to").value_or("down");
@@ -178,7 +183,37 @@ int nvmlDeviceGetMemoryInfo_v2(Device gpu, nvml::MemoryV2* out) {
   return GiveMemory(gpu, __func__, out);
 }
 int nvmlDeviceGetUtilizationRates(Device gpu, nvml::Utilization* out) {
+  out->memory = Also<uint32_t>(gpu, "memory_utilization");
   return Give(gpu, __func__, "utilization", &out->gpu);
+}
+int nvmlDeviceGetClockInfo(Device gpu, int clock, unsigned* out) {
+  return Give(gpu, __func__, clock == nvml::kClockMemory ? "memory_clock_mhz" : "clock_mhz", out);
+}
+int nvmlDeviceGetPerformanceState(Device gpu, int* out) {
+  return Give(gpu, __func__, "pstate", out);
+}
+int nvmlDeviceGetTotalEnergyConsumption(Device gpu, uint64_t* out) {
+  return Give(gpu, __func__, "energy_mj", out);
+}
+int nvmlDeviceGetFanSpeed(Device gpu, unsigned* out) { return Give(gpu, __func__, "fan", out); }
+
+int nvmlEventSetCreate(nvml::EventSet* out) {
+  *out = reinterpret_cast<nvml::EventSet>(&LastXids());
+  return fake::Fault("", __func__);
+}
+int nvmlDeviceRegisterEvents(Device gpu, uint64_t /*types*/, nvml::EventSet /*set*/) {
+  LastXids()[gpu] = Also<uint64_t>(gpu, "xid_event");
+  return fake::Fault(ScopeOf(gpu), __func__);
+}
+// Each new value of the key xid_event is an event.
+int nvmlEventSetWait_v2(nvml::EventSet /*set*/, nvml::Event* out, unsigned /*timeout*/) {
+  constexpr int kTimeout = 10;
+  if (const int fault = fake::Fault("", __func__)) return fault;
+  for (auto& [gpu, last] : LastXids()) {
+    *out = {gpu, nvml::kXidEvents, Also<uint64_t>(gpu, "xid_event")};
+    if (std::exchange(last, out->xid) != out->xid) return nvml::kSuccess;
+  }
+  return kTimeout;
 }
 int nvmlDeviceGetTemperatureV(Device gpu, nvml::Temperature* out) {
   return Give(gpu, __func__, "temperature", &out->celsius);

@@ -196,20 +196,6 @@ std::string Machine::Findings(const std::string& variables) const {
       R"jq([.findings[] | select(.severity != "ok" and .severity != "skipped") | "\(.id)=\(.severity)"] | unique | join(" "))jq");
 }
 
-std::string Machine::Statuses(const std::vector<std::string>& commands) const {
-  std::string script;
-  for (const std::string& command : commands)
-    script += "lsxpu " + command + " >/dev/null 2>&1; echo $?\n";
-  return ReplaceAll(Out(script), "\n", " ");
-}
-
-std::string Machine::Verdicts(const std::vector<std::string>& requirements) const {
-  std::vector<std::string> commands;
-  for (const std::string& requirement : requirements)
-    commands.push_back("check '" + requirement + "'");
-  return Statuses(commands);
-}
-
 std::string Machine::Get(const std::string& term) const {
   const Ran ran = Run("lsxpu get '" + term + "'");
   return ran.status == 0 ? ran.out : "exit " + std::to_string(ran.status);

@@ -75,10 +75,7 @@ class Machine : public Sandbox {
   // "id=severity" for what doctor finds that is not routine, without repeats.
   std::string Findings(const std::string& variables = "") const;
 
-  // The exit status of each `lsxpu COMMAND`, between blanks.
-  std::string Statuses(const std::vector<std::string>& commands) const;
-  // The same for requirements.
-  std::string Verdicts(const std::vector<std::string>& requirements) const;
+  Ran Check(const std::string& requirement) const { return Lsxpu("check '" + requirement + "'"); }
   // What `get` prints, or "exit N".
   std::string Get(const std::string& term) const;
   // Findings() with these lines added to the driver's file for the one run.

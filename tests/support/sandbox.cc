@@ -15,20 +15,27 @@ std::string Slurp(const std::filesystem::path& path) {
   return contents.str();
 }
 
-MATCHER_P3(RanAs, status, says, silent, "") {
+MATCHER_P3(RanAs, status, says, silent,
+           "exits " + std::to_string(status) + (says.empty() ? "" : ", and says \"" + says + '"') +
+               (silent ? ", with nothing on stdout" : "")) {
   return arg.status == status && (!silent || arg.out.empty()) &&
          (arg.out + arg.err).find(says) != std::string::npos;
 }
 
+MATCHER_P(Printed, out, "prints\n" + out) { return arg.out == out; }
+
 }  // namespace
 
 std::ostream& operator<<(std::ostream& stream, const Ran& ran) {
-  return stream << "status " << ran.status << "\nstdout: " << ran.out << "\nstderr: " << ran.err;
+  return stream << "\n$ " << ran.command << "\nstatus: " << ran.status << "\nstdout: " << ran.out
+                << "\nstderr: " << ran.err;
 }
 
 testing::Matcher<Ran> Exits(int status, const std::string& says) {
   return RanAs(status, says, false);
 }
+
+testing::Matcher<Ran> Prints(const std::string& out) { return Printed(out); }
 
 testing::Matcher<Ran> Refuses(const std::string& says, int status) {
   return RanAs(status, says, true);
@@ -59,20 +66,21 @@ unset ZE_AFFINITY_MASK ONEAPI_DEVICE_SELECTOR TF_CONFIG NO_COLOR COLUMNS ROCM_PA
 export LSXPU_LOCK_DIR="$PWD/locks"
 export PATH="$BUILD:$PATH" CUDA_HOME="$PWD/cuda" FAKE_DRIVER_FILE="$PWD/driver.conf"
 export ASAN_OPTIONS="log_path=$PWD/.sanitizer" UBSAN_OPTIONS="log_path=$PWD/.sanitizer"
+await() { until eval "$1"; do sleep 0.02; done; }
 lsxpu() { command lsxpu )" +
-                       flags_ + " \"$@\"; }\n" + script + "\n");
+                       flags_ + " \"$@\"; }\nLSXPU_FLAGS=(" + flags_ + ")\n" + script + "\n");
   const std::string command =
       "cd '" + folder_.string() + "' && exec bash .script </dev/null >.out 2>.err";
   const int status = std::system(command.c_str());
-  Ran ran = {WIFEXITED(status) ? WEXITSTATUS(status) : -1, Slurp(Path(".out")),
-             Slurp(Path(".err"))};
+  Ran ran = {WIFEXITED(status) ? WEXITSTATUS(status) : -1, Slurp(Path(".out")), Slurp(Path(".err")),
+             script};
   if (ran.out.ends_with('\n')) ran.out.pop_back();
   return ran;
 }
 
 std::string Sandbox::Out(const std::string& script) const {
   const Ran ran = Run(script);
-  EXPECT_EQ(ran.status, 0) << script << "\n" << ran;
+  EXPECT_EQ(ran.status, 0) << ran;
   return ran.out;
 }
 
@@ -84,6 +92,17 @@ std::string Sandbox::Jq(const std::string& arguments, const std::string& filter)
     command = arguments.find(' ', command) + 1;
   return Out(arguments.substr(0, command) + "lsxpu " + arguments.substr(command) +
              " --json >.json; test -s .json && jq -cr -f .filter .json");
+}
+
+testing::AssertionResult Sandbox::AtDeadline(const std::string& script,
+                                             const testing::Matcher<Ran>& expected) const {
+  Ran ran;
+  for (const std::string deadline : {"500ms", "2s", "8s", "40s"}) {
+    ran = Run(std::string("DEADLINE=").append(deadline).append("; ").append(script));
+    if (expected.Matches(ran)) return testing::AssertionSuccess();
+  }
+  return testing::AssertionFailure()
+         << "expected that it " << testing::DescribeMatcher<Ran>(expected) << ran;
 }
 
 void Sandbox::Write(const std::string& path, const std::string& contents) const {

@@ -18,12 +18,15 @@ struct Ran {
   // Without its last line end.
   std::string out;
   std::string err;
+  std::string command;
 };
 
 std::ostream& operator<<(std::ostream& stream, const Ran& ran);
 
 // The status, and text that stdout or stderr holds.
 testing::Matcher<Ran> Exits(int status, const std::string& says = "");
+// All of stdout, whatever the status.
+testing::Matcher<Ran> Prints(const std::string& out);
 // The status, nothing on stdout, and text that stderr holds.
 testing::Matcher<Ran> Refuses(const std::string& says, int status = 2);
 
@@ -33,12 +36,18 @@ class Sandbox : public testing::Test {
   Sandbox();
   ~Sandbox() override;
 
-  // Runs under `set -o pipefail`. $SOURCE is the source tree.
+  // Runs under `set -o pipefail`. $SOURCE is the source tree, and `await CONDITION` waits until the
+  // condition holds.
   Ran Run(const std::string& script) const;
+  Ran Lsxpu(const std::string& arguments) const { return Run("lsxpu " + arguments); }
   // The output of a script that must succeed.
   std::string Out(const std::string& script) const;
   // `lsxpu ARGUMENTS --json`, whatever its status, through `jq -cr FILTER`.
   std::string Jq(const std::string& arguments, const std::string& filter) const;
+  // For a script in which something hangs. What does not hang takes longer on a slow machine, so
+  // the script runs with an ever longer $DEADLINE until it gives what is expected.
+  testing::AssertionResult AtDeadline(const std::string& script,
+                                      const testing::Matcher<Ran>& expected) const;
   // Goes before a command. `fault` is a variable of tests/fake_driver/stuck_file.cc, with its
   // value.
   static std::string WithFaultyFile(const std::string& fault) {
@@ -53,7 +62,8 @@ class Sandbox : public testing::Test {
   void Link(const std::string& path, const std::string& target) const;
   std::filesystem::path Path(const std::string& path) const { return folder_ / path; }
 
-  // From now on `lsxpu` in a script gets these flags too. `command lsxpu` does not.
+  // From now on `lsxpu` in a script gets these flags too. `command lsxpu` does not, and
+  // finds them in the array LSXPU_FLAGS.
   void AddFlags(const std::string& flags) { flags_ += " " + flags; }
 
  private:

@@ -81,7 +81,8 @@ Doctor::Doctor(const std::vector<std::string>& selectors,
       requirements_(std::move(requirements)) {
   selection_.Narrow("not cpu");
   // Who names single devices, or no GPU, does not ask about the machine.
-  with_host_ = selectors.empty() || std::ranges::any_of(selectors, [](const std::string& text) {
+  with_host_ = selectors.empty() ||
+               std::ranges::any_of(WithoutRanges(selectors), [](const std::string& text) {
                  const Selector selector = Selector::Parse(text);
                  return !selector.NamesOne() && selector.kinds().Meets(GpuKinds());
                });

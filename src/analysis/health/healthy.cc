@@ -25,17 +25,19 @@ std::optional<Gap> DoubtAboutHealth(const v1::Device& device, const Examination:
 }  // namespace
 
 void DeriveHealthy(v1::Host& host) {
-  Examination cards(host, v1::SEVERITY_FAILURE);
+  Examination cards(host, v1::SEVERITY_WARNING);
   for (v1::Device& device : *host.mutable_devices()) {
     if (IsCpu(device)) continue;
     const Examination::Result& health = cards.Of(device);
     ClearReading(field::kHealthy, device);
     device.clear_failures();
+    device.clear_warnings();
     const v1::Finding state = JudgeState(device, host, {});
     if (device.state() == v1::STATE_BROKEN || state.severity() == v1::SEVERITY_FAILURE)
       device.add_failures(state.id());
     for (const v1::Finding& finding : health.findings) {
       if (finding.severity() == v1::SEVERITY_FAILURE) device.add_failures(finding.id());
+      if (finding.severity() == v1::SEVERITY_WARNING) device.add_warnings(finding.id());
     }
     if (!device.failures().empty()) {
       device.set_healthy(false);

@@ -31,7 +31,8 @@ std::vector<Table::Column> TableColumns(const Fields& fields, bool standard) {
     Table::Column column = {std::string(field->heading), field->type == FieldType::kNumber};
     if (field == &field::kModel) column.least_width = 16;
     if (field == &field::kUsers) column.least_width = 8;
-    if (field == &field::kState && standard) column.least_width = 12;
+    // Enough for "unhealthy" and any one cause.
+    if (field == &field::kState && standard) column.least_width = 28;
     column.optional = standard && std::ranges::count(OverviewFields(), field) > 0;
     const auto rank = std::ranges::find(expendable, field);
     if (standard && rank != expendable.end())
@@ -67,7 +68,14 @@ Table::Cell OverviewCell(const Field& field, const v1::Device& device, bool with
   if (device.state() == v1::STATE_USABLE && !device.failures().empty())
     return {"unhealthy (" + FormatBare(field::kFailures, field::kFailures.get(device)) + ")",
             Tone::kBad};
-  if (device.state() == v1::STATE_USABLE && device.locked()) return {"locked"};
+  if (device.state() == v1::STATE_USABLE) {
+    const std::string use = !device.locked()         ? "usable"
+                            : device.has_locked_by() ? "locked by " + device.locked_by()
+                                                     : "locked";
+    if (device.warnings().empty()) return {use};
+    return {use + " (warning: " + FormatBare(field::kWarnings, field::kWarnings.get(device)) + ")",
+            Tone::kCaution};
+  }
   return {with_reason ? DescribeState(device) : plain, ToneOfState(device.state())};
 }
 
@@ -110,6 +118,27 @@ const Fields& OverviewFields() {
 
 std::string OverviewText(const Field& field, const v1::Device& device) {
   return OverviewCell(field, device, true).text;
+}
+
+std::string LinesBelowOverview(const v1::Host& host, const Devices& devices,
+                               const TextStyle& style) {
+  List drivers;
+  for (const v1::Device* gpu : devices) {
+    if (!IsGpu(*gpu)) continue;
+    List parts;
+    if (gpu->has_driver_version())
+      parts.push_back(gpu->vendor() + " driver " + gpu->driver_version());
+    if (const auto cuda = InstalledVersion(*gpu, "cuda_driver")) parts.push_back("CUDA " + *cuda);
+    if (const auto rocm = InstalledVersion(*gpu, "rocm")) parts.push_back("ROCm " + *rocm);
+    if (!parts.empty() && std::ranges::count(drivers, Join(parts, ", ")) == 0)
+      drivers.push_back(Join(parts, ", "));
+  }
+  List waiting;
+  for (const v1::WaitingJob& job : host.waiting())
+    waiting.push_back(job.user() + " for " + Counted(job.gpus(), "GPU"));
+  std::string text = drivers.empty() ? "" : style.Wrap("", 0, Join(drivers, "; "), 2);
+  if (!waiting.empty()) text += style.Wrap("", 0, "Waiting: " + Join(waiting, ", then "), 2);
+  return text.empty() ? "" : "\n" + text;
 }
 
 DeviceTable::DeviceTable(Fields columns, bool standard, TextStyle style)

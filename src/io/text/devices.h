@@ -5,12 +5,17 @@
 
 #include "io/text/table.h"
 #include "model/catalogue.h"
+#include "model/inventory.h"
 
 namespace lsxpu {
 
 // The columns of the first screen. Those without text are left out.
 const Fields& OverviewFields();
 std::string OverviewText(const Field& field, const v1::Device& device);
+
+// The drivers' versions, and the jobs that wait.
+std::string LinesBelowOverview(const v1::Host& host, const Devices& devices,
+                               const TextStyle& style);
 
 // One row for each device.
 class DeviceTable {

@@ -31,7 +31,8 @@ void ReadPartsOfCard(const SysDir& root, Needs needs, std::vector<Sighting>& par
   ReadAmdSensors(card, needs, sensors);
   for (Sighting& gpu : parts) {
     for (const Field* field : field::All()) {
-      const bool sensed = field->topic == v1::TOPIC_LOAD || field->topic == v1::TOPIC_HEALTH;
+      const bool sensed =
+          Topics{v1::TOPIC_LOAD, v1::TOPIC_CLOCKS, v1::TOPIC_HEALTH}.Has(field->topic);
       if (sensed && field->unit != v1::FieldInfo::GAP &&
           (field->of_card || !gpu.device().has_partition()))
         CopyReading(*field, sensors, *gpu.mutable_device());

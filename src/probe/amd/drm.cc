@@ -85,13 +85,41 @@ Fields HwmonFields() {
           &field::kJunctionShutdownTemperature};
 }
 
+Fields AmdClockFields() {
+  return {&field::kClock, &field::kMemoryClock, &field::kMemoryUtilization, &field::kEnergy,
+          &field::kFanSpeed};
+}
+
+Answer<std::string> AmdHwmonName(const SysDir& card) {
+  return card.Dir("hwmon")
+      .Numbered("hwmon")
+      .If([](const auto& all) { return !all.empty(); })
+      .Map([](const auto& all) { return "hwmon/hwmon" + std::to_string(all.back()); });
+}
+
+void ReadAmdClocks(const SysDir& card, v1::Device& device) {
+  Record(device, field::kMemoryUtilization, card.Number<uint32_t>("mem_busy_percent"));
+  MarkGap(device, field::kPowerCapped, Gap());
+  const auto name = AmdHwmonName(card);
+  if (!Feeds(device, AmdClockFields(), name)) return;
+  const SysDir hwmon = card.Dir(*name);
+  const auto megahertz = [](uint64_t hertz) { return hertz / 1'000'000; };
+  Record(device, field::kClock, hwmon.Number("freq1_input").Map(megahertz));
+  Record(device, field::kMemoryClock, hwmon.Number("freq2_input").Map(megahertz));
+  Record(device, field::kEnergy, hwmon.Number("energy1_input").Map([](uint64_t micro) {
+    return static_cast<double>(micro) / 1e6;
+  }));
+  Record(device, field::kFanSpeed, hwmon.Number<uint8_t>("pwm1").Map([](uint8_t level) {
+    return (level * 100 + 127) / 255;
+  }));
+}
+
 void ReadAmdLoad(const SysDir& card, v1::Device& device) {
   Record(device, field::kUtilization,
          card.Number<uint32_t>("gpu_busy_percent").If([](uint32_t busy) { return busy <= 100; }));
-  const auto numbers =
-      card.Dir("hwmon").Numbered("hwmon").If([](const auto& all) { return !all.empty(); });
-  if (!Feeds(device, HwmonFields(), numbers)) return;
-  const SysDir hwmon = card.Dir("hwmon").Dir("hwmon" + std::to_string(numbers->back()));
+  const auto folder = AmdHwmonName(card);
+  if (!Feeds(device, HwmonFields(), folder)) return;
+  const SysDir hwmon = card.Dir(*folder);
   const auto celsius = [&](const std::string& name) {
     return hwmon.Number<int32_t>(name).Map([](int32_t n) { return n / 1e3; });
   };
@@ -143,6 +171,7 @@ void ReadAmdSensors(const SysDir& card, Needs needs, v1::Device& device) {
   if (needs.Has(v1::TOPIC_HEALTH)) ReadAmdBadPages(card.Dir("ras"), device);
   if (IsAsleep(card)) {
     MarkGaps(device, HwmonFields(), AsleepGap());
+    if (needs.Has(v1::TOPIC_CLOCKS)) MarkGaps(device, AmdClockFields(), AsleepGap());
     MarkGaps(device,
              {&field::kUtilization, &field::kPcieReplays, &field::kEccCorrected,
               &field::kEccUncorrected, &field::kEccDeferred},
@@ -150,6 +179,7 @@ void ReadAmdSensors(const SysDir& card, Needs needs, v1::Device& device) {
     return;
   }
   if (needs.Has(v1::TOPIC_LOAD)) ReadAmdLoad(card, device);
+  if (needs.Has(v1::TOPIC_CLOCKS)) ReadAmdClocks(card, device);
   if (!needs.Has(v1::TOPIC_HEALTH)) return;
   Record(device, field::kPcieReplays, card.Number("pcie_replay_count"));
   ReadAmdErrorCounts(card.Dir("ras"), device);

@@ -12,9 +12,9 @@ using WideCpuMask = std::array<cpu_set_t, kMaxCpus / CPU_SETSIZE>;
 
 }  // namespace
 
-std::optional<CpuSet> GetAffinity() {
+std::optional<CpuSet> GetAffinity(pid_t pid) {
   WideCpuMask mask{};
-  if (sched_getaffinity(0, sizeof mask, mask.data()) != 0) return std::nullopt;
+  if (sched_getaffinity(pid, sizeof mask, mask.data()) != 0) return std::nullopt;
   const auto count = static_cast<size_t>(CPU_COUNT_S(sizeof mask, mask.data()));
   CpuSet cpus;
   for (unsigned cpu = 0; cpus.size() < count; ++cpu) {

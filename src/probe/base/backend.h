@@ -18,6 +18,7 @@ struct Site {
   // The only folder from which driver libraries may be loaded.
   const std::optional<std::string>& driver_dir;
   ProbePool& pool;
+  bool own_locks_aside = false;
   // Known from Backend::StartEarly on.
   bool wsl = false;
 };

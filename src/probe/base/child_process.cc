@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include <array>
@@ -18,19 +19,6 @@ namespace lsxpu {
 namespace {
 
 constexpr int kChildPipe = 3;
-
-// glibc has closefrom only from 2.34, and Linux close_range from 5.9.
-void CloseFrom(int first) {
-  constexpr long kCloseRange = 436;
-  if (syscall(kCloseRange, first, ~0U, 0) == 0) return;
-  std::vector<int> open;
-  std::error_code ignored;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", ignored))
-    open.push_back(ParseInteger<int>(entry.path().filename().string()).value_or(0));
-  for (const int fd : open) {
-    if (fd >= first) close(fd);
-  }
-}
 
 // Leaves the child only its pipe. One that is stuck in the kernel would otherwise hold the
 // user's pipeline open for ever.
@@ -52,10 +40,24 @@ void DetachChild(int pipe, pid_t parent) {
 
 }  // namespace
 
+// glibc has closefrom only from 2.34, and Linux close_range from 5.9.
+void CloseFrom(int first) {
+  constexpr long kCloseRange = 436;
+  if (syscall(kCloseRange, first, ~0U, 0) == 0) return;
+  std::vector<int> open;
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", ignored))
+    open.push_back(ParseInteger<int>(entry.path().filename().string()).value_or(0));
+  for (const int fd : open) {
+    if (fd >= first) close(fd);
+  }
+}
+
 ChildProcess::ChildProcess(const std::function<void(int)>& run) {
   std::array<int, 2> ends = {-1, -1};
   const pid_t parent = getpid();
-  const pid_t pid = pipe2(ends.data(), O_CLOEXEC) == 0 ? fork() : -1;
+  const pid_t pid =
+      socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0 ? fork() : -1;
   pipe_ = FileDescriptor(ends[0]);
   const FileDescriptor writing(ends[1]);
   if (pid < 0) throw std::system_error(errno, std::generic_category(), "cannot start a process");

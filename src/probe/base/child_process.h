@@ -10,13 +10,16 @@
 
 namespace lsxpu {
 
+// Closes this descriptor and all above it.
+void CloseFrom(int first);
+
 // A forked process that has only a pipe to its parent. The one owner of the pid, so that no signal
 // goes to a process that has been reaped.
 class ChildProcess {
  public:
   using Clock = std::chrono::steady_clock;
 
-  // `run` gets the writing end. Throws std::system_error.
+  // `run` gets the other end, and both ends can be read and written. Throws std::system_error.
   explicit ChildProcess(const std::function<void(int pipe)>& run);
   ChildProcess(const ChildProcess&) = delete;
   ChildProcess& operator=(const ChildProcess&) = delete;
@@ -24,8 +27,8 @@ class ChildProcess {
 
   int pipe() const { return pipe_.get(); }
   // Until it is reaped.
-
   void Kill() const;
+  bool reaped() const { return !pid_; }
   // Its wait status, if it is gone by `limit`. One that is stuck in a driver never is.
   std::optional<int> Reap(Clock::time_point limit);
 

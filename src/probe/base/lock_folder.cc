@@ -1,87 +1,115 @@
 #include "probe/base/lock_folder.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <algorithm>
+#include <ctime>
+#include <memory>
+
 #include "model/environment.h"
-#include "model/error.h"
 #include "model/inventory.h"
 #include "model/printable.h"
 #include "model/strings.h"
+#include "probe/base/process_identity.h"
 
 namespace lsxpu {
-
 namespace {
 
 constexpr const char* kUsualLockFolder = "/tmp/lsxpu-locks";
+// Enough for the most devices that a host may have.
+constexpr size_t kLongestRecord = size_t{32} << 10U;
 
-std::string ChosenLockFolder() {
+enum class JobState { kEnded, kAside, kCounts };
+
+JobState StateOfJob(int file, const struct stat& status, const internal::JobRecord& record) {
+  const bool open = IsByteLocked(file, kJobsByte);
+  const ProcessState process = StateOf(record);
+  if (record.waits_for() > 0) {
+    if (!open) return JobState::kEnded;
+    // A waiter keeps putting its file's time ahead, which one that is frozen cannot do.
+    return process == ProcessState::kStopped || status.st_mtime < std::time(nullptr)
+               ? JobState::kAside
+               : JobState::kCounts;
+  }
+  const bool lives = process == ProcessState::kOutOfSight ? IsByteLocked(file, kKeepersByte)
+                                                          : process != ProcessState::kGone;
+  return open || lives ? JobState::kCounts : JobState::kEnded;
+}
+
+struct CloseListing {
+  void operator()(DIR* listing) const { closedir(listing); }
+};
+
+}  // namespace
+
+bool Job::Names(const v1::Device& gpu) const {
+  return std::ranges::count(record.cards(), PlaceOf(gpu)) > 0;
+}
+
+std::string LockFolderPath() {
   const std::string named = GetEnv("LSXPU_LOCK_DIR").value_or("");
   return named.empty() ? kUsualLockFolder : named;
 }
 
-}  // namespace
-
-std::string LockFolder::PathFor(const v1::Device& device) {
-  return ChosenLockFolder() + "/" + NameFor(device);
-}
-
-LockFolder::LockFolder(bool create) : path_(ChosenLockFolder()) {
-  // Anyone can plant a link in /tmp.
-  const int follow = path_ == kUsualLockFolder ? O_NOFOLLOW : 0;
+FileDescriptor OpenLockFolder(bool create) {
+  const std::string path = LockFolderPath();
   if (create) {
     const mode_t mask = umask(0);
-    mkdir(path_.c_str(), 01777);
-    error_ = errno;
+    const bool there = mkdir(path.c_str(), 01777) == 0 || errno == EEXIST;
     umask(mask);
+    if (!there) return FileDescriptor();
   }
-  folder_ = FileDescriptor(open(path_.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC | follow));
-  if (!create || errno != ENOENT) error_ = errno;
+  // Anyone can plant a link in /tmp.
+  return FileDescriptor(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC |
+                                               (path == kUsualLockFolder ? O_NOFOLLOW : 0)));
 }
 
-std::string LockFolder::NameFor(const v1::Device& device) {
-  std::string name = PlaceOf(device);
-  for (char& c : name) {
-    if (!IsLetter(c) && !IsDigit(c) && c != '-' && c != ':') c = '_';
+std::string LockFolderComplaint() {
+  const std::string why = ErrnoText();
+  return "cannot use " + Printable(LockFolderPath()) + " for locks: " + why;
+}
+
+bool IsByteLocked(int file, off_t byte) {
+  // Only a lock for writing stands against this one, and only the owner may take such a lock.
+  struct flock lock = {.l_type = F_RDLCK, .l_start = byte, .l_len = 1};
+  return fcntl(file, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
+Answer<std::vector<Job>> ReadJobs(bool tidy) {
+  std::vector<Job> jobs;
+  const FileDescriptor folder = OpenLockFolder(false);
+  if (!folder && errno == ENOENT) return jobs;
+  const std::unique_ptr<DIR, CloseListing> listing(
+      folder ? fdopendir(fcntl(folder.get(), F_DUPFD_CLOEXEC, 0)) : nullptr);
+  if (!listing) return Gap{Known::kFailed, LockFolderComplaint()};
+  const std::string held = GetEnv(kHeldVariable).value_or("");
+  while (const dirent* entry = readdir(listing.get())) {
+    Job job = {entry->d_name};
+    if (!job.file.starts_with(kJobFilePrefix)) continue;
+    const FileDescriptor file(openat(folder.get(), entry->d_name,
+                                     O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+    if (!file && (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == EIO))
+      return Gap{Known::kFailed, LockFolderComplaint()};
+    struct stat status = {};
+    if (!file || fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode)) continue;
+    std::string bytes(std::min(static_cast<size_t>(status.st_size), kLongestRecord), '\0');
+    // An empty one is about to be written.
+    if (bytes.empty() || read(file.get(), bytes.data(), bytes.size()) != std::ssize(bytes) ||
+        !job.record.ParseFromString(bytes))
+      continue;
+    const JobState state = StateOfJob(file.get(), status, job.record);
+    if (state == JobState::kEnded && tidy && job.record.pid() > 0)
+      unlinkat(folder.get(), entry->d_name, 0);
+    if (state != JobState::kCounts) continue;
+    job.owner = status.st_uid;
+    job.is_ours = std::ranges::count(Split(held, ':'), job.file) > 0;
+    jobs.push_back(std::move(job));
   }
-  return name + ".lock";
-}
-
-FileDescriptor LockFolder::Open(const std::string& name, int flags) const {
-  errno = error_;
-  if (!folder_) return FileDescriptor();
-  FileDescriptor file(openat(folder_.get(), name.c_str(),
-                             flags | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, 0666));
-  struct stat status = {};
-  if (!file || (fstat(file.get(), &status) == 0 && S_ISREG(status.st_mode))) return file;
-  errno = ELOOP;
-  return FileDescriptor();
-}
-
-std::string LockFolder::Complaint(const std::string& name) const {
-  const std::string why = errno == ELOOP && folder_ ? "it is not a regular file" : ErrnoText();
-  return "cannot use " + Printable(folder_ ? path_ + "/" + name : path_) + " for locks: " + why;
-}
-
-Answer<bool> LockFolder::IsHeld(const v1::Device& device) const {
-  const FileDescriptor file = Open(NameFor(device), O_RDONLY);
-  if (!file && errno == ENOENT) return false;
-  struct flock lock = {.l_type = F_WRLCK};
-  if (!file || fcntl(file.get(), F_OFD_GETLK, &lock) != 0)
-    return Gap{Known::kFailed, Complaint(NameFor(device))};
-  return lock.l_type != F_UNLCK;
-}
-
-FileDescriptor LockFolder::Take(const std::string& name) const {
-  // In a sticky folder the kernel may refuse O_CREAT alone for a file of another user.
-  const mode_t mask = umask(0);
-  FileDescriptor file = Open(name, O_RDWR | O_CREAT | O_EXCL);
-  umask(mask);
-  if (!file && errno == EEXIST) file = Open(name, O_RDWR);
-  struct flock lock = {.l_type = F_WRLCK};
-  if (file && fcntl(file.get(), F_OFD_SETLK, &lock) == 0) return file;
-  if (file && (errno == EAGAIN || errno == EACCES)) return FileDescriptor();
-  throw Error(Complaint(name), "set LSXPU_LOCK_DIR to a local folder that all users may write to");
+  std::ranges::sort(jobs, {},
+                    [](const Job& job) { return std::pair(job.record.ticket(), job.file); });
+  return jobs;
 }
 
 }  // namespace lsxpu

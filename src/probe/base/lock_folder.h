@@ -1,40 +1,50 @@
+// The folder that all users share: LSXPU_LOCK_DIR, else /tmp/lsxpu-locks. Each job that holds GPUs
+// or waits for some has a file of its own there, which counts only while the job lives. So nobody
+// writes to another's file, and one that is damaged or left over is just passed by.
 #pragma once
 
-#include <string>
+#include <sys/types.h>
 
-#include "lsxpu/v1/device.pb.h"
+#include <string>
+#include <vector>
+
+#include "lsxpu/internal/probe.pb.h"
 #include "model/file_descriptor.h"
 #include "probe/base/answer.h"
 
 namespace lsxpu {
 
 inline constexpr const char* kLocksProbe = "locks";
+inline constexpr const char* kJobFilePrefix = "job-";
+// The names of the files of the jobs that this process runs in, each with a colon after it.
+inline constexpr const char* kHeldVariable = "LSXPU_HELD_LOCKS";
 
-// The folder of lock files that all users share: LSXPU_LOCK_DIR, else /tmp/lsxpu-locks. A lock
-// belongs to an open file, so children inherit it and it ends with the last of them, however they
-// end. No link in the folder is followed, and no file is written to.
-class LockFolder {
- public:
-  // With `create` it is made if it is missing.
-  explicit LockFolder(bool create = false);
+// The bytes of a job's file that are locked: through the descriptor that its processes inherit, and
+// by the keeper that stays beside its command.
+inline constexpr off_t kJobsByte = 0;
+inline constexpr off_t kKeepersByte = 1;
 
-  // Only looks, and so makes no one's attempt fail.
-  Answer<bool> IsHeld(const v1::Device& device) const;
-  // No descriptor if another holds it. Throws Error if the folder or the file cannot be used.
-  FileDescriptor Take(const std::string& name) const;
+struct Job {
+  bool waits() const { return record.waits_for() > 0; }
+  bool Names(const v1::Device& gpu) const;
 
-  // Touches no file.
-  static std::string PathFor(const v1::Device& device);
-  // The same under any mask.
-  static std::string NameFor(const v1::Device& device);
-
- private:
-  FileDescriptor Open(const std::string& name, int flags) const;
-  std::string Complaint(const std::string& name) const;
-
-  std::string path_;
-  FileDescriptor folder_;
-  int error_ = 0;
+  std::string file;
+  uid_t owner = 0;
+  internal::JobRecord record;
+  // This process runs in it.
+  bool is_ours = false;
 };
+
+std::string LockFolderPath();
+// Sets errno if it fails. With `create` it is made if it is missing.
+FileDescriptor OpenLockFolder(bool create);
+// For a failure that has set errno.
+std::string LockFolderComplaint();
+
+bool IsByteLocked(int file, off_t byte);
+
+// The jobs that hold GPUs or wait, in the order of their tickets. With `tidy`, the files of jobs
+// that have ended are removed, as far as they are this user's.
+Answer<std::vector<Job>> ReadJobs(bool tidy = false);
 
 }  // namespace lsxpu

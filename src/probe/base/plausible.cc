@@ -28,6 +28,7 @@ void DropImpossibleReadings(v1::Device& device) {
        Fields{&field::kTemperatureMargin, &field::kSlowdownMargin, &field::kShutdownMargin})
     keep_within(*margin, -100, 200);
   keep_within(field::kUtilization, 0, 100);
+  keep_within(field::kMemoryUtilization, 0, 100);
   constexpr double kMostWatts = 4000;
   keep_within(field::kPowerLimit, 0, kMostWatts);
   // For an instant a card can draw twice its limit.

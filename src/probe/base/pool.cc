@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <poll.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -67,20 +68,31 @@ void KeepLatestSightings(Findings& findings) {
 
 }  // namespace
 
-void Probe::Start(const Body& body) {
+void Probe::Start(const Body& body, Later later) {
   if (std::exchange(started_, true)) return;
   start_ = Clock::now();
-  const auto run = [&](int pipe) {
-    Reporter reporter(pipe);
-    std::optional<SysDir> root;
+  // Each probe of a wedged driver may leave a process that cannot be killed.
+  if (stuck_) return End(v1::OUTCOME_TIMED_OUT, "its earlier process is still stuck");
+  later_ = pool_.request_ ? later : Later::kStartsAnew;
+  if (child_) {
+    const std::string frame = Framed(pool_.request_.value_or(Request()));
+    send(child_->pipe(), frame.data(), frame.size(), MSG_NOSIGNAL);
+    running_ = true;
+    return;
+  }
+  const auto answer = [&](Reporter&& reporter, std::optional<SysDir>& root) {
     try {
-      body(root.emplace(pool_.open_root_()), reporter);
+      body(root ? *root : root.emplace(pool_.open_root_()), reporter);
     } catch (const std::exception& error) {
       reporter.Conclude(root ? v1::OUTCOME_FAILED : v1::OUTCOME_UNAVAILABLE, error.what());
     }
-    reporter.Conclude(v1::OUTCOME_OK, "");
-    reporter.findings().set_finished(true);
-    reporter.Publish();
+    reporter.Finish();
+  };
+  const auto run = [&](int pipe) {
+    std::optional<SysDir> root;
+    answer(Reporter(pipe), root);
+    for (Request request; later_ == Later::kStaysAlive && ReadFramed(pipe, request);)
+      answer(Reporter(pipe, request), root);
   };
   try {
     child_.emplace(run);
@@ -88,6 +100,23 @@ void Probe::Start(const Body& body) {
   } catch (const std::system_error& error) {
     End(v1::OUTCOME_FAILED, error.what());
   }
+}
+
+bool Probe::CarryOver() {
+  const bool answered = started_ && findings_.finished() && !IsFailure(findings_.outcome());
+  const bool stays = later_ == Later::kStaysAlive && !stuck_ &&
+                     (!started_ || (answered && findings_.outcome() == v1::OUTCOME_OK));
+  if (child_ && !stays) {
+    child_->Kill();
+    child_->Reap(Clock::now() + milliseconds(stuck_ ? 0 : 2000));
+    stuck_ = !child_->reaped();
+    if (!stuck_) child_.reset();
+  }
+  if (answered && later_ == Later::kKeepsItsAnswer) return true;
+  started_ = running_ = false;
+  received_.clear();
+  findings_.Clear();
+  return child_.has_value();
 }
 
 void Probe::Stop() {
@@ -146,7 +175,12 @@ Findings Probe::Wait(Role role, v1::Host& host) {
   }
   const bool cut_off_late = findings_.listed_all() && findings_.outcome() != v1::OUTCOME_OK;
   if (role == Role::kLists && !cut_off_late) report.set_lists_devices(true);
-  return std::move(findings_);
+  if (later_ == Later::kKeepsItsAnswer) return findings_;
+  // What CarryOver looks at stays.
+  Findings findings = std::exchange(findings_, {});
+  findings_.set_outcome(findings.outcome());
+  findings_.set_finished(findings.finished());
+  return findings;
 }
 
 // An ignored SIGCHLD would have the kernel reap the children, and give their pids to others.
@@ -160,6 +194,18 @@ ProbePool::~ProbePool() {
   EndChildren();
   // This also discards a SIGCHLD that is blocked and pending.
   sigaction(SIGCHLD, &inherited_sigchld_, nullptr);
+}
+
+Probe& ProbePool::Add(const std::string& name, Kinds kinds) {
+  const auto earlier = std::ranges::find(probes_, name, &Probe::name_);
+  return earlier != probes_.end() ? *earlier : probes_.emplace_back(*this, name, kinds);
+}
+
+void ProbePool::StartRound(Request request) {
+  for (auto probe = probes_.begin(); probe != probes_.end();)
+    probe = probe->CarryOver() ? std::next(probe) : probes_.erase(probe);
+  request_ = std::move(request);
+  deadline_ = Clock::now() + timeout_;
 }
 
 void ProbePool::EndChildren() {

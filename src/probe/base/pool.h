@@ -31,8 +31,12 @@ class Probe {
   Probe(ProbePool& pool, std::string name, Kinds kinds)
       : pool_(pool), name_(std::move(name)), kinds_(kinds) {}
 
-  // Does nothing the second time.
-  void Start(const Body& body);
+  // What it does in the later rounds of a pool that has any. After a failure each starts anew.
+  enum class Later { kStartsAnew, kStaysAlive, kKeepsItsAnswer };
+
+  // Does nothing the second time in a round. One that has stayed alive gets the round's request.
+  void Start(const Body& body, Later later = Later::kStartsAnew);
+  bool has_stayed_alive() const { return child_ && !started_ && !stuck_; }
   bool started() const { return started_; }
 
   // Waits until the probe ends or the deadline passes, and records on the host how it ended. One
@@ -42,6 +46,8 @@ class Probe {
  private:
   friend class ProbePool;
 
+  // False if nothing of it is left.
+  bool CarryOver();
   void Receive();
   void Stop();
   void End(v1::Outcome outcome, const std::string& message);
@@ -52,6 +58,9 @@ class Probe {
   std::optional<ChildProcess> child_;
   bool started_ = false;
   bool running_ = false;
+  Later later_ = Later::kStartsAnew;
+  // The process of an earlier round cannot be killed.
+  bool stuck_ = false;
   std::string received_;
   Findings findings_;
   ChildProcess::Clock::time_point start_;
@@ -70,9 +79,10 @@ class ProbePool {
   ~ProbePool();
 
   // `kinds` are those that the probe speaks of.
-  Probe& Add(std::string name, Kinds kinds) {
-    return probes_.emplace_back(*this, std::move(name), kinds);
-  }
+  Probe& Add(const std::string& name, Kinds kinds);
+
+  // Starts a round with a deadline of its own. Without this there is one, and no probe stays alive.
+  void StartRound(Request request = {});
 
   // Moves the deadline, for a probe that can only start once the others have ended.
   void LeaveAtLeast(std::chrono::milliseconds time) {
@@ -93,6 +103,7 @@ class ProbePool {
   std::function<SysDir()> open_root_;
   struct sigaction inherited_sigchld_ = {};
   std::list<Probe> probes_;
+  std::optional<Request> request_;
 };
 
 // The gap of all that a probe which failed or was cut off has left out.

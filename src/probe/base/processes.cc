@@ -1,8 +1,10 @@
 #include "probe/base/processes.h"
 
+#include <google/protobuf/util/time_util.h>
 #include <pwd.h>
 
 #include <algorithm>
+#include <ctime>
 #include <iterator>
 #include <map>
 #include <set>
@@ -11,13 +13,28 @@
 #include "model/inventory.h"
 #include "model/printable.h"
 #include "probe/base/lock_folder.h"
+#include "probe/base/process_identity.h"
 
 namespace lsxpu {
 namespace {
 
+std::string NameOfUser(uid_t uid) {
+  const passwd* account = getpwuid(uid);
+  return account != nullptr ? CleanName(account->pw_name) : std::to_string(uid);
+}
+
+template <typename Row>
+void ReadCommand(const SysDir& process, Row& row) {
+  constexpr size_t kLongestCommand = 4096;
+  const std::string words =
+      process.Start("cmdline", kLongestCommand).ValueOr("").substr(0, kLongestCommand);
+  std::string command = CleanName(ReplaceAll(words, std::string_view("\0", 1), " "));
+  if (command.empty()) command = process.Line("comm").ValueOr("");
+  if (!command.empty()) row.set_command(command);
+}
+
 // Reading the command line of a process that is stuck can block, and so can looking a user up.
 void ProbeOwners(const SysDir& root, const std::set<uint32_t>& pids, Reporter& reporter) {
-  constexpr size_t kLongestCommand = 4096;
   for (const uint32_t pid : pids) {
     const SysDir dir = root.Dir("proc").Dir(std::to_string(pid));
     Sighting sighting;
@@ -25,16 +42,51 @@ void ProbeOwners(const SysDir& root, const std::set<uint32_t>& pids, Reporter& r
     process.set_pid(pid);
     const std::string status = dir.Text("status").ValueOr("");
     const auto ids = Words(FindValue(status, "Uid").value_or(""));
-    if (const auto uid = ids.empty() ? std::nullopt : ParseInteger<uid_t>(ids.front())) {
-      const passwd* account = getpwuid(*uid);
-      process.set_user(account != nullptr ? CleanName(account->pw_name) : std::to_string(*uid));
-    }
-    const std::string words =
-        dir.Start("cmdline", kLongestCommand).ValueOr("").substr(0, kLongestCommand);
-    std::string command = CleanName(ReplaceAll(words, std::string_view("\0", 1), " "));
-    if (command.empty()) command = dir.Line("comm").ValueOr("");
-    if (!command.empty()) process.set_command(command);
+    if (const auto uid = ids.empty() ? std::nullopt : ParseInteger<uid_t>(ids.front()))
+      process.set_user(NameOfUser(*uid));
+    ReadCommand(dir, process);
     reporter.Send(sighting);
+  }
+}
+
+template <typename Row>
+void DescribeJob(const Job& job, Row& row) {
+  using google::protobuf::util::TimeUtil;
+  row.set_user(NameOfUser(job.owner));
+  row.set_since(TimeUtil::ToString(TimeUtil::SecondsToTimestamp(
+      std::clamp<int64_t>(job.record.since(), 0, std::time(nullptr)))));
+  if (StateOf(job.record) < ProcessState::kStopped) return;
+  row.set_pid(job.record.pid());
+  ReadCommand(SysDir::Live().Dir("proc/" + std::to_string(job.record.pid())), row);
+}
+
+void ProbeLocks(const Site& site, const std::vector<v1::Device*>& cards, Reporter& reporter) {
+  const auto jobs = ReadJobs();
+  const auto holds = [&](const Job& job, const v1::Device& card) {
+    return !job.waits() && job.Names(card) && !(job.is_ours && site.own_locks_aside);
+  };
+  for (const v1::Device* card : cards) {
+    Record(*reporter.findings().add_sightings()->mutable_device(), field::kLocked,
+           jobs.Map([&](const std::vector<Job>& all) {
+             return std::ranges::any_of(all, [&](const Job& job) { return holds(job, *card); });
+           }));
+  }
+  if (!jobs || !site.needs.Has(v1::TOPIC_OWNERS)) return;
+  reporter.Publish();
+  v1::Host& host = *reporter.findings().mutable_host();
+  for (const v1::Device* card : cards) {
+    for (const Job& job : *jobs) {
+      if (!holds(job, *card)) continue;
+      v1::Lock& lock = *host.add_locks();
+      lock.set_device(card->name());
+      DescribeJob(job, lock);
+    }
+  }
+  for (const Job& job : *jobs) {
+    if (!job.waits()) continue;
+    v1::WaitingJob& waiting = *host.add_waiting();
+    waiting.set_gpus(job.record.waits_for());
+    DescribeJob(job, waiting);
   }
 }
 
@@ -59,18 +111,22 @@ void AddLocks(const Site& site, v1::Host& host) {
   }
   if (!site.needs.Has(v1::TOPIC_LOCKS) || cards.empty()) return;
   Probe& probe = site.pool.Add(kLocksProbe, kCardKinds);
-  probe.Start([&](const SysDir& /*root*/, Reporter& reporter) {
-    const LockFolder locks;
-    for (const v1::Device* card : cards)
-      Record(*reporter.findings().add_sightings()->mutable_device(), field::kLocked,
-             locks.IsHeld(*card));
-  });
+  probe.Start(
+      [&](const SysDir& /*root*/, Reporter& reporter) { ProbeLocks(site, cards, reporter); });
   const Findings findings = probe.Wait(Probe::Role::kDescribes, host);
   for (int i = 0; i < std::ssize(cards); ++i) {
     i < findings.sightings_size()
         ? cards[i]->MergeFrom(findings.sightings(i).device())
         : MarkGap(*cards[i], field::kLocked, GapOfProbe(kLocksProbe, findings));
+    const auto& locks = findings.host().locks();
+    if (const auto lock = std::ranges::find(locks, cards[i]->name(), &v1::Lock::device);
+        lock != locks.end()) {
+      cards[i]->set_locked_by(lock->user());
+    } else if (cards[i]->locked()) {
+      MarkGap(*cards[i], field::kLockedBy, {Known::kNotRead, "its owner was not read"});
+    }
   }
+  host.MergeFrom(findings.host());
 }
 
 // A process outside a container may be missing from the list, while its memory and its load show.

@@ -1,5 +1,7 @@
 #include "probe/base/reporter.h"
 
+#include <sys/socket.h>
+
 #include <cstring>
 
 #include "model/file_descriptor.h"
@@ -13,10 +15,7 @@ void Reporter::Publish() {
 }
 
 void Reporter::Send(const Findings& part) {
-  std::string frame(sizeof(PartSize), '\0');
-  frame += part.SerializeAsString();
-  const auto size = static_cast<PartSize>(frame.size() - sizeof(PartSize));
-  std::memcpy(frame.data(), &size, sizeof size);
+  const std::string frame = Framed(part);
   const std::scoped_lock lock(sending_);
   WriteAll(pipe_, frame);
 }
@@ -34,6 +33,32 @@ void Reporter::Conclude(v1::Outcome outcome, const std::string& message) {
     part.set_message(Printable(message));
     Send(part);
   });
+}
+
+void Reporter::Finish() {
+  std::call_once(concluded_, [&] { findings_.set_outcome(v1::OUTCOME_OK); });
+  findings_.set_finished(true);
+  Publish();
+}
+
+std::string Framed(const google::protobuf::Message& message) {
+  std::string frame(sizeof(Reporter::PartSize), '\0');
+  message.AppendToString(&frame);
+  const auto size = static_cast<Reporter::PartSize>(frame.size() - sizeof(Reporter::PartSize));
+  std::memcpy(frame.data(), &size, sizeof size);
+  return frame;
+}
+
+bool ReadFramed(int pipe, google::protobuf::Message& message) {
+  const auto fill = [&](void* to, size_t size) {
+    ssize_t count = 0;
+    while (size > 0 && (count = recv(pipe, to, size, MSG_WAITALL)) < 0 && errno == EINTR) continue;
+    return count == static_cast<ssize_t>(size);
+  };
+  Reporter::PartSize size = 0;
+  if (!fill(&size, sizeof size)) return false;
+  std::string bytes(size, '\0');
+  return fill(bytes.data(), size) && message.ParseFromString(bytes);
 }
 
 }  // namespace lsxpu

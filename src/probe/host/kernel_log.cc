@@ -103,6 +103,8 @@ void AddLogFacts(const Findings& log, v1::Device& device) {
              {Known::kFailed, "the log names cards, and this one's address is not known"});
     return;
   }
+  // The log has those that the driver has told of, too.
+  device.clear_xids();
   for (const Field* count : counts) count->set(device, 0.0);
   for (const Sighting& seen : log.sightings()) {
     if (!IsAbout(seen.device(), device)) continue;

@@ -23,9 +23,9 @@ class IntelBackend : public Backend {
       });
     }
     if (!site_.live && !site_.driver_dir) return;
-    level_zero_.Start([&](const SysDir& /*root*/, Reporter& reporter) {
-      ProbeLevelZero(site_.driver_dir, reporter);
-    });
+    level_zero_.Start([&](const SysDir& /*root*/,
+                          Reporter& reporter) { ProbeLevelZero(site_.driver_dir, reporter); },
+                      Probe::Later::kStaysAlive);
   }
 
   void Merge(const PciCards& cards, v1::Host& host) override {

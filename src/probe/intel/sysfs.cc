@@ -85,6 +85,24 @@ void ReadIntelLoad(const SysDir& card, v1::Device& device) {
          ReadFirst(hwmon, {"power1_max", "power2_max", "power1_cap"}, 1e6));
 }
 
+void ReadIntelClocks(const SysDir& card, v1::Device& device) {
+  if (IsAsleep(card))
+    return MarkGaps(device, {&field::kClock, &field::kEnergy, &field::kPowerCapped}, AsleepGap());
+  Record(device, field::kClock, ReadOfEngine(card, "act_freq", "gt_act_freq_mhz"));
+  Answer<bool> capped = Gap();
+  for (const std::string limit : {"pl1", "pl2", "pl4"}) {
+    const auto set =
+        ReadOfEngine(card, "throttle/reason_" + limit, "gt/gt0/throttle_reason_" + limit);
+    if (capped != true && !capped.failed() && (set || set.failed()))
+      capped = set.Map([](uint32_t flag) { return flag != 0; });
+  }
+  Record(device, field::kPowerCapped, capped);
+  Record(device, field::kEnergy,
+         LastNumbered(card.Dir("hwmon"), "hwmon").Then([&](const std::string& name) {
+           return ReadFirst(card.Dir("hwmon").Dir(name), {"energy1_input", "energy2_input"}, 1e6);
+         }));
+}
+
 }  // namespace
 
 void ProbeIntelSysfs(const SysDir& root, const PciCards& cards, Needs needs, Reporter& reporter) {
@@ -107,6 +125,7 @@ void ProbeIntelSysfs(const SysDir& root, const PciCards& cards, Needs needs, Rep
       Record(device, field::kFrequency,
              ReadOfEngine(card, "rp0_freq", "gt_RP0_freq_mhz").IfPositive());
     if (needs.Has(v1::TOPIC_LOAD)) ReadIntelLoad(card, device);
+    if (needs.Has(v1::TOPIC_CLOCKS)) ReadIntelClocks(card, device);
     sighting.set_complete(true);
     reporter.Send(sighting);
   });

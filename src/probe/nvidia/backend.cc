@@ -15,7 +15,7 @@ class NvidiaBackend : public Backend {
   explicit NvidiaBackend(const Site& site)
       : site_(site),
         kernel_(site.pool.Add("nvidia-kernel", kKind)),
-        nvml_(site.pool.Add("nvml", kKind)),
+        nvml_(site.pool.Add(kNvmlProbe, kKind)),
         cuda_(site.pool.Add("cuda", kKind)),
         libraries_(site.pool.Add("cuda-libraries", kKind)) {}
 
@@ -49,12 +49,12 @@ class NvidiaBackend : public Backend {
   void StartProbes() {
     const bool drivers = site_.live || site_.driver_dir;
     if (drivers) {
-      cuda_.Start([&](const SysDir& root, Reporter& reporter) {
-        ProbeCuda(root, site_.driver_dir, reporter);
-      });
-      nvml_.Start([&](const SysDir& /*root*/, Reporter& reporter) {
-        ProbeNvml(site_.driver_dir, site_.needs, reporter);
-      });
+      cuda_.Start([&](const SysDir& root,
+                      Reporter& reporter) { ProbeCuda(root, site_.driver_dir, reporter); },
+                  Probe::Later::kKeepsItsAnswer);
+      nvml_.Start([&](const SysDir& /*root*/,
+                      Reporter& reporter) { ProbeNvml(site_.driver_dir, site_.needs, reporter); },
+                  Probe::Later::kStaysAlive);
     }
     kernel_.Start(ProbeNvidiaKernel);
 

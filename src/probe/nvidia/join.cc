@@ -177,6 +177,8 @@ void JoinCuda(const Findings& cuda, NvidiaGpus& gpus) {
       if (gpu.device.has_uuid()) seen.clear_uuid();
       if (gpu.nvml->device().has_model()) seen.clear_model();
       seen.clear_partition();
+      // In a log, CUDA's answer is that of the first round.
+      if (gpu.nvml->device().has_compute_mode()) seen.clear_compute_mode();
     }
     // CUDA makes up an address for a GPU that is not on PCI.
     if (gpu.device.has_pci_bus_id() || seen.integrated()) seen.clear_pci_bus_id();

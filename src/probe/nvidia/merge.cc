@@ -6,6 +6,7 @@
 #include "probe/base/pool.h"
 #include "probe/base/processes.h"
 #include "probe/nvidia/join.h"
+#include "probe/nvidia/pci_ordinals.h"
 #include "probe/nvidia/state.h"
 
 namespace lsxpu {
@@ -99,6 +100,7 @@ void AddNvidiaGpus(const NvidiaEvidence& evidence, v1::Host& host) {
               "CUDA_DISABLE_PTX_JIT=1 lets only machine code run", false);
   for (NvidiaGpu& gpu : gpus) DeriveFacts(evidence, gpu.device);
   DecideNvidiaStates(evidence, gpus, host);
+  NumberByPci(evidence, gpus);
   AddLinks(evidence, gpus, host);
   for (NvidiaGpu& gpu : gpus) {
     MarkWhatProbesLeftOut(evidence, gpu.card ? gpus[*gpu.card] : gpu, gpu.device);

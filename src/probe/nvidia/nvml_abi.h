@@ -68,6 +68,10 @@ inline constexpr unsigned kRecoveryImex = 5;
 inline constexpr uint8_t kFabricNotStarted = 1;
 inline constexpr uint8_t kFabricInProgress = 2;
 inline constexpr uint8_t kFabricCompleted = 3;
+inline constexpr int kUnknownPerformanceState = 32;
+inline constexpr uint64_t kXidEvents = 0x8;
+
+inline constexpr uint64_t kPowerCap = 0x4;
 inline constexpr uint64_t kHwSlowdown = 0x8;
 inline constexpr uint64_t kSwThermal = 0x20;
 inline constexpr uint64_t kHwThermal = 0x40;
@@ -246,6 +250,17 @@ struct Process {
   uint32_t compute_instance;
 };
 
+struct OpaqueEventSet;
+using EventSet = OpaqueEventSet*;
+
+struct Event {
+  Device device;
+  uint64_t type;
+  uint64_t xid;
+  uint32_t gpu_instance;
+  uint32_t compute_instance;
+};
+
 template <typename... Arguments>
 using Getter = Symbol<int(Device, Arguments...)>;
 using TextGetter = Getter<char*, unsigned>;
@@ -269,6 +284,13 @@ inline constexpr Getter<unsigned*> kGetBusWidth{"nvmlDeviceGetMemoryBusWidth"};
 inline constexpr Getter<int, unsigned*> kGetMaxClock{"nvmlDeviceGetMaxClockInfo"};
 inline constexpr Getter<int, unsigned*> kGetApplicationClock{"nvmlDeviceGetApplicationsClock"};
 inline constexpr Getter<Utilization*> kGetUtilization{"nvmlDeviceGetUtilizationRates"};
+inline constexpr Getter<int, unsigned*> kGetClock{"nvmlDeviceGetClockInfo"};
+inline constexpr Getter<int*> kGetPerformanceState{"nvmlDeviceGetPerformanceState"};
+inline constexpr Getter<uint64_t*> kGetEnergy{"nvmlDeviceGetTotalEnergyConsumption"};
+inline constexpr Getter<unsigned*> kGetFanSpeed{"nvmlDeviceGetFanSpeed"};
+inline constexpr Symbol<int(EventSet*)> kCreateEventSet{"nvmlEventSetCreate"};
+inline constexpr Getter<uint64_t, EventSet> kRegisterEvents{"nvmlDeviceRegisterEvents"};
+inline constexpr Symbol<int(EventSet, Event*, unsigned)> kWaitForEvent{"nvmlEventSetWait_v2"};
 inline constexpr Getter<unsigned*> kGetPower{"nvmlDeviceGetPowerUsage"};
 inline constexpr Getter<unsigned*> kGetPowerLimit{"nvmlDeviceGetEnforcedPowerLimit"};
 inline constexpr Getter<Temperature*> kGetTemperatureV{"nvmlDeviceGetTemperatureV"};

@@ -6,6 +6,7 @@
 
 #include "model/printable.h"
 #include "model/version.h"
+#include "probe/nvidia/nvml_load.h"
 #include "probe/nvidia/nvml_processes.h"
 #include "probe/nvidia/terms.h"
 
@@ -75,25 +76,6 @@ void ReadNvmlSoftware(const NvmlGpu& card) {
   std::array<char, nvml::kTextSize> version{};
   const auto gap = card.Ask(nvml::kGetGspVersion, version.data());
   card.Record(field::kGspVersion, gap ? *gap : DriverText(version.data()).If(Version::ParseStart));
-}
-
-void ReadNvmlMemory(const NvmlGpu& gpu) {
-  const auto first_version = [](const nvml::MemoryV2& memory) {
-    return nvml::Memory{memory.total, memory.free, memory.used};
-  };
-  const auto newer = gpu.Get<nvml::MemoryV2>(nvml::kGetMemoryV2);
-  const auto memory = newer.Map(first_version)
-                          .OrElse([&] { return gpu.Get<nvml::Memory>(nvml::kGetMemory); })
-                          .If([](const nvml::Memory& given) { return given.total > 0; });
-  if (!Feeds(gpu.device(),
-             {&field::kMemorySize, &field::kMemoryFree, &field::kMemoryUsed, &field::kMemorySource},
-             memory))
-    return;
-  gpu.device().set_memory_size(memory->total);
-  gpu.device().set_memory_free(memory->free);
-  // A driver that has both calls counts its own reserve as used in the older one.
-  gpu.Record(field::kMemoryUsed, newer.failed() ? newer.gap() : memory.Map(&nvml::Memory::used));
-  gpu.device().set_memory_source(v1::MEMORY_SOURCE_NVML);
 }
 
 void ReadMigSlice(const NvmlGpu& slice, unsigned slot, Needs needs) {

@@ -2,12 +2,14 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <atomic>
 #include <mutex>
 
 #include "probe/base/driver_library.h"
 #include "probe/base/side_by_side.h"
 #include "probe/nvidia/nvml_card.h"
+#include "probe/nvidia/nvml_events.h"
 #include "probe/nvidia/nvml_health.h"
 #include "probe/nvidia/nvml_link_errors.h"
 #include "probe/nvidia/nvml_links.h"
@@ -39,8 +41,14 @@ void ReadNvmlVersions(const DriverLibrary& library, v1::Device& common) {
 // other.
 class CardReader {
  public:
-  CardReader(const DriverLibrary& library, Needs needs, unsigned count, Reporter& reporter)
-      : library_(library), needs_(needs), reporter_(reporter), cards_(count), unlisted_(count) {}
+  CardReader(const DriverLibrary& library, Needs needs, unsigned count, XidListener& listener,
+             Reporter& reporter)
+      : library_(library),
+        needs_(needs),
+        listener_(listener),
+        reporter_(reporter),
+        cards_(count),
+        unlisted_(count) {}
 
   void Run() {
     for (uint32_t index = 0; index < cards_.size(); ++index) {
@@ -76,7 +84,8 @@ class CardReader {
 
     if (reachable) {
       ReadNvmlFigures(gpu, needs_);
-      if (needs_.Has(v1::TOPIC_LOAD)) ReadNvmlLoad(gpu);
+      if (needs_.Has(v1::TOPIC_EVENTS)) listener_.Report(gpu);
+      ReadNvmlLoad(gpu, needs_.topics);
       if (needs_.Has(v1::TOPIC_PROCESSES)) ReadNvmlProcesses(gpu);
       if (needs_.topics.Meets({v1::TOPIC_LINKS, v1::TOPIC_PEERS, v1::TOPIC_HEALTH}))
         card.links = ReadNvLinks(gpu);
@@ -136,6 +145,7 @@ class CardReader {
 
   const DriverLibrary& library_;
   Needs needs_;
+  XidListener& listener_;
   Reporter& reporter_;
   std::vector<Card> cards_;
   std::atomic<unsigned> unlisted_;
@@ -143,20 +153,52 @@ class CardReader {
   std::vector<const Card*> finished_;
 };
 
+// One card after the other, since a thread would cost more than these few calls.
+void ReadGauges(const DriverLibrary& library, const Request& request, Reporter& reporter) {
+  static std::vector<nvml::Device> handles;
+  if (unsigned count = 0;
+      handles.empty() && library.Call(nvml::kGetCount, &count) == nvml::kSuccess) {
+    handles.resize(count);
+    for (unsigned i = 0; i < count; ++i) {
+      if (library.Call(nvml::kGetHandle, i, &handles[i]) != nvml::kSuccess) handles[i] = nullptr;
+    }
+  }
+  const auto is_asked = [&](const Field* field) {
+    return std::ranges::count(request.gauges(), field->number) > 0;
+  };
+  for (uint32_t i = 0; i < handles.size(); ++i) {
+    if (handles[i] == nullptr) continue;
+    const NvmlGpu card(library, handles[i], *reporter.findings().add_sightings());
+    card.device().set_id(i);
+    for (const Gauge& gauge : NvmlGauges()) {
+      if (std::ranges::any_of(gauge.fields, is_asked)) gauge.read(card);
+    }
+  }
+}
+
 }  // namespace
 
+// The process may be asked again, and then keeps the library as it has started it.
 void ProbeNvml(const std::optional<std::string>& driver_dir, Needs needs, Reporter& reporter) {
-  const auto library =
+  static const auto kLibrary =
       DriverLibrary::Load("libnvidia-ml.so.1", driver_dir, nvml::kFunctionNotFound);
+  static XidListener listener;
+  const auto& library = kLibrary;
   if (!library) {
     reporter.Conclude(v1::OUTCOME_UNAVAILABLE, library.gap().reason);
     return;
+  }
+  if (const auto& request = reporter.request()) {
+    if (!request->gauges().empty()) return ReadGauges(*library, *request, reporter);
+    needs.topics = {};
+    for (const int topic : request->topics()) needs.topics |= Topics{static_cast<v1::Topic>(topic)};
   }
 
   reporter.findings().set_library(library->path());
   reporter.Publish();
   unsigned count = 0;
-  int error = library->Call(nvml::kInit);
+  static const int kStarted = library->Call(nvml::kInit);
+  int error = kStarted;
   if (error == nvml::kSuccess) error = library->Call(nvml::kGetCount, &count);
   reporter.findings().set_init_error(error);
   // From R545 on, this is how a driver without cards starts.
@@ -171,7 +213,7 @@ void ProbeNvml(const std::optional<std::string>& driver_dir, Needs needs, Report
   }
   RequireFewEnough(count);
   ReadNvmlVersions(*library, *reporter.findings().mutable_common());
-  CardReader(*library, needs, count, reporter).Run();
+  CardReader(*library, needs, count, listener, reporter).Run();
 }
 
 }  // namespace lsxpu

@@ -79,18 +79,18 @@ bool IsMpsServer(const NvmlGpu& gpu, const nvml::Process& process) {
 void ReadNvmlProcesses(const NvmlGpu& gpu) {
   if (gpu.device().has_compute_mode() && gpu.device().compute_mode() != v1::COMPUTE_MODE_EXCLUSIVE)
     gpu.device().set_exclusively_held(false);
+  const Fields fed = {&field::kNumProcesses, &field::kExclusivelyHeld, &field::kUnderMps};
   const bool older_only = MayWriteWideEntries(gpu);
   const auto compute =
       ListProcesses(gpu, older_only, nvml::kGetComputeProcesses, nvml::kGetComputeProcessesV2);
-  if (!Feeds(gpu.device(), {&field::kNumProcesses, &field::kExclusivelyHeld}, compute)) return;
+  if (!Feeds(gpu.device(), fed, compute)) return;
   // The compute list shows the MPS server, and this one its clients.
   const auto clients =
       ListProcesses(gpu, older_only, nvml::kGetMpsProcesses, nvml::kGetMpsProcessesV2);
   const auto graphics =
       ListProcesses(gpu, older_only, nvml::kGetGraphicsProcesses, nvml::kGetGraphicsProcessesV2);
   if (clients.failed() || graphics.failed()) {
-    MarkGaps(gpu.device(), {&field::kNumProcesses, &field::kExclusivelyHeld},
-             (clients.failed() ? clients : graphics).gap());
+    MarkGaps(gpu.device(), fed, (clients.failed() ? clients : graphics).gap());
     return;
   }
   AddProcesses(*compute, false, gpu.sighting());
@@ -98,6 +98,7 @@ void ReadNvmlProcesses(const NvmlGpu& gpu) {
   gpu.device().set_num_processes(static_cast<uint32_t>(gpu.sighting().processes_size()));
   AddProcesses(graphics.ValueOr({}), true, gpu.sighting());
   const auto holds = [&](const nvml::Process& process) { return !IsMpsServer(gpu, process); };
+  gpu.device().set_under_mps(!clients.ValueOr({}).empty() || !std::ranges::all_of(*compute, holds));
   gpu.device().set_exclusively_held(gpu.device().compute_mode() == v1::COMPUTE_MODE_EXCLUSIVE &&
                                     clients.ValueOr({}).empty() &&
                                     std::ranges::any_of(*compute, holds));

@@ -55,8 +55,10 @@ Files FilesFor(const Package& package, v1::Kind kind) {
   Files files;
   for (const NamedBinary& file : package.files) {
     const Binary& binary = *file.binary;
-    // Nothing runs an installed package's objects and archives.
-    if (binary.damage || (!package.is_file() && !binary.linkage.loadable)) continue;
+    // Nothing runs an installed package's objects and archives, or the Toolkit's stubs.
+    if (binary.damage || (!package.is_file() && !binary.linkage.loadable) ||
+        (binary.code.empty() && Contains(file.path, "/stubs/")))
+      continue;
     const bool back_end =
         IsNamedMain(package, file) && binary.code.empty() &&
         MatchesAny(kind == v1::KIND_CUDA ? "*cuda*" : "*rocm* *hip*", BaseName(file.path));

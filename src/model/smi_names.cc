@@ -1,0 +1,46 @@
+#include "model/smi_names.h"
+
+#include "model/strings.h"
+
+namespace lsxpu {
+
+std::optional<std::string> HintForSmiName(std::string_view name) {
+  constexpr std::string_view kNames =
+      "index=id gpu_name=model gpu_uuid=uuid gpu_serial=serial timestamp=time "
+      "compute_cap=compute_capability "
+      "gpu_bus_id=pci_bus_id pci.bus_id=pci_bus_id pci.device_id=pci_device_id "
+      "pci.sub_device_id=pci_subsystem_id "
+      "memory.total=memory_size memory.used=memory_used memory.free=memory_free "
+      "utilization.gpu=utilization "
+      "utilization.memory=memory_utilization temperature.gpu=temperature "
+      "temperature.memory=memory_temperature "
+      "power.draw=power power.draw.instant=power power.draw.average=power power.limit=power_limit "
+      "enforced.power.limit=power_limit fan.speed=fan_speed pstate=performance_state "
+      "clocks.sm=clock "
+      "clocks.current.sm=clock clocks.gr=clock clocks.current.graphics=clock "
+      "clocks.mem=memory_clock "
+      "clocks.current.memory=memory_clock clocks.max.sm=frequency clocks.max.graphics=frequency "
+      "clocks.max.gr=frequency "
+      "clocks.max.mem=memory_frequency clocks.max.memory=memory_frequency "
+      "clocks.applications.graphics=application_clock "
+      "clocks.applications.memory=application_memory_clock pcie.link.gen.current=pcie_generation "
+      "pcie.link.gen.max=pcie_max_generation pcie.link.width.current=pcie_width "
+      "pcie.link.width.max=pcie_max_width "
+      "clocks_throttle_reasons.active=throttle_reasons "
+      "clocks_event_reasons.active=throttle_reasons "
+      "clocks_throttle_reasons.sw_power_cap=power_capped "
+      "clocks_event_reasons.sw_power_cap=power_capped "
+      "ecc.mode.current=ecc_enabled ecc.mode.pending=ecc_pending "
+      "ecc.errors.corrected.volatile.total=ecc_corrected "
+      "ecc.errors.uncorrected.volatile.total=ecc_uncorrected "
+      "ecc.errors.corrected.aggregate.total=ecc_corrected_lifetime "
+      "ecc.errors.uncorrected.aggregate.total=ecc_uncorrected_lifetime mig.mode.current=mig_mode "
+      "mig.mode.pending=mig_mode_pending";
+  for (std::string_view pair : Words(kNames)) {
+    if (ConsumePrefix(pair, Lower(name) + "="))
+      return "that is nvidia-smi's name; here it is " + std::string(pair);
+  }
+  return std::nullopt;
+}
+
+}  // namespace lsxpu

@@ -1,0 +1,81 @@
+// What takes the place of nvidia-smi --query-gpu and -l.
+#include "support/machine.h"
+
+namespace lsxpu {
+namespace {
+
+class Logging : public Machine {
+ protected:
+  Logging() {
+    AddServerCpus();
+    AddNvidia("a100x4");
+    Driver("call_log = calls");
+  }
+
+  // Appends `change` to the driver's file after the first round, and prints the first row with
+  // `awaited`.
+  static std::string After(const std::string& change, const std::string& arguments,
+                           const std::string& awaited) {
+    return "cp driver.conf own.conf; FAKE_DRIVER_FILE=own.conf lsxpu list --every 20ms --format "
+           "csv --no-header " +
+           arguments + " | { read -r first; printf '" + change + "\\n' >>own.conf; grep -m 1 -E '" +
+           awaited + "'; }";
+  }
+};
+
+TEST_F(Logging, RoundsShareOneHeaderAndOneStartOfTheDriver) {
+  Out("lsxpu list gpu --every 10ms --count 3 --columns time,name,power --format csv >log");
+  EXPECT_THAT(Run("grep -c cuda: log"), Prints("12"));
+  EXPECT_THAT(Run("grep -v cuda: log"), Prints("time,name,power"));
+  EXPECT_THAT(Run("cut -d, -f1 log | uniq | grep -cE '^[-0-9]{10}T[:0-9]{8}\\.[0-9]{3}Z$'"),
+              Prints("3"));
+  EXPECT_THAT(Run("grep -E 'nvmlInit|cuInit' calls | sort | xargs"), Prints("cuInit nvmlInit_v2"));
+}
+
+TEST_F(Logging, ARoundShowsWhatHasChanged) {
+  EXPECT_THAT(Run(After("1.temperature = 71", "cuda:1 --columns name,temperature", ",71")),
+              Prints("cuda:1,71"));
+  EXPECT_THAT(Run(After("1.ecc_uncorrected = 1", "cuda:1 --columns name,healthy", "false")),
+              Prints("cuda:1,false"));
+}
+
+TEST_F(Logging, ACardThatHangsKeepsNoOldReadingAndHidesNoOther) {
+  EXPECT_TRUE(AtDeadline(After("1.nvmlDeviceGetPowerUsage = hang",
+                               "9e:00.0 --timeout $DEADLINE --columns pci_bus_id,power", ",$"),
+                         Prints("0000:9e:00.0,")));
+}
+
+TEST_F(Logging, SizesComeInTheUnitThatIsAskedFor) {
+  EXPECT_THAT(Lsxpu("get cuda:0.memory_size --units MiB"), Prints("81920"));
+  EXPECT_THAT(Lsxpu("list cuda:0 --columns memory_free --format csv --no-header --units MiB"),
+              Prints("81158"));
+  EXPECT_EQ(Jq("list cuda:0 --units MiB", ".devices[].memory_size"), "85899345920");
+  EXPECT_THAT(Lsxpu("get cuda:0.memory_size --units MHz"), Refuses("no unit of size"));
+}
+
+TEST_F(Logging, ClocksFanAndEnergyAreRead) {
+  Driver(
+      "clock_mhz = 1275\nmemory_clock_mhz = 1593\npstate = 2\nmemory_utilization = 40\nenergy_mj = "
+      "2500\nfan = 30\nclock_events = 0x4");
+  EXPECT_THAT(
+      Lsxpu(
+          "list cuda:0 --format csv --no-header --columns "
+          "clock,memory_clock,performance_state,memory_utilization,energy,fan_speed,power_capped"),
+      Prints("1275,1593,2,40,2.5,30,true"));
+}
+
+TEST_F(Logging, ANameOfNvidiaSmiIsAnsweredWithOurs) {
+  EXPECT_THAT(Lsxpu("list --columns memory.total"), Refuses("here it is memory_size"));
+  EXPECT_THAT(Lsxpu("get gpu.compute_cap"), Refuses("here it is compute_capability"));
+  EXPECT_THAT(Lsxpu("filter --where 'index == 0'"), Refuses("here it is id"));
+}
+
+TEST_F(Logging, BadFlagsAreNamed) {
+  EXPECT_THAT(Lsxpu("list --every soon"), Refuses("no duration"));
+  EXPECT_THAT(Lsxpu("list --every 1s --count 0"), Refuses("no number of rounds"));
+  EXPECT_THAT(Lsxpu("list --every 1s --json"), Refuses("--format jsonl"));
+  EXPECT_THAT(Lsxpu("list --count 2"), Refuses("--every"));
+}
+
+}  // namespace
+}  // namespace lsxpu
