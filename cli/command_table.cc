@@ -113,6 +113,19 @@ std::vector<Command> MakeCommands() {
        .examples = {{"Examine this machine", "lsxpu doctor"},
                     {"Also judge what has grown since the last look",
                      "lsxpu doctor --since last.json --save last.json"}}},
+      {.name = "test",
+       .arguments = "[SEL...]",
+       .run = RunTest,
+       .summary = "Run work on the GPUs, and check that they compute correctly",
+       .description = "Makes a context, runs kernels on every SM, tests memory, and copies to the "
+                      "host and between GPUs. A GPU that is in use is tested only if you name it. "
+                      "Only NVIDIA's GPUs can be tested. This command has not yet met a real card: "
+                      "it has run only against a simulated driver.",
+       .flags = "--where --memory --wait --fail-on" + report + probing,
+       .formats = gate_formats,
+       .examples = {{"As the first line of a CI job", "lsxpu test"},
+                    {"Nearly all the memory of one GPU, once it is free",
+                     "lsxpu test cuda:0 --memory 90% --wait 1h"}}},
       {.name = "fits",
        .arguments = "PATH...",
        .run = RunFits,

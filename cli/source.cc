@@ -58,6 +58,13 @@ MaskStyle MaskStyleOf(const Options& options) {
   return style == "uuid" ? MaskStyle::kUuids : MaskStyle::kNumbers;
 }
 
+v1::Severity FailingSeverity(const Options& options) {
+  if (options.fail_on == "warning") return v1::SEVERITY_WARNING;
+  if (options.fail_on.value_or("failure") == "failure") return v1::SEVERITY_FAILURE;
+  throw Error("--fail-on: unknown level " + Quoted(options.fail_on.value_or("")),
+              "choose warning or failure");
+}
+
 const Scale* UnitsOf(const Options& options) {
   const Scale* scale = options.units ? FindScale(*options.units, v1::FieldInfo::BYTES) : nullptr;
   if (options.units && scale == nullptr)
@@ -117,6 +124,14 @@ void Source::Sample(Needs needs, const std::optional<Fields>& fields,
   problems_.Clear();
   Announce(host, needs.kinds);
   visit(host);
+}
+
+v1::Host Source::ReadHost(Needs needs) {
+  v1::Host read;
+  problems_.Clear();
+  ForEachHost(needs, [&](const v1::Host& host) { read = host; });
+  KeepQuiet();
+  return read;
 }
 
 v1::Host Source::Probe(Needs needs) const {

@@ -10,6 +10,7 @@
 #include "console.h"
 #include "convert/visibility.h"
 #include "lsxpu/v1/inventory.pb.h"
+#include "lsxpu/v1/reports.pb.h"
 #include "model/passed_over.h"
 #include "model/units.h"
 #include "model/vendors.h"
@@ -29,7 +30,10 @@ class Source {
   // probes for `needs` run.
   void ForEachHost(Needs needs, const std::function<void(v1::Host&)>& visit);
 
-  // The same again, on a machine whose drivers stay started. Only `fields` need be fresh, if
+  // For a command that works on this machine, and may read it more than once.
+  v1::Host ReadHost(Needs needs);
+
+  // As ForEachHost, on a machine whose drivers stay started. Only `fields` need be fresh, if
   // they are given.
   void Sample(Needs needs, const std::optional<Fields>& fields,
               const std::function<void(v1::Host&)>& visit);
@@ -100,7 +104,8 @@ class Source {
 
 // The value of --timeout.
 std::chrono::milliseconds TimeoutOf(const Options& options);
-// The values of --mask and --units.
+// The values of --fail-on, --mask and --units.
+v1::Severity FailingSeverity(const Options& options);
 MaskStyle MaskStyleOf(const Options& options);
 const Scale* UnitsOf(const Options& options);
 // The value of --input-format.

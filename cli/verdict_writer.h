@@ -9,6 +9,7 @@
 #include "io/left_out_rows.h"
 #include "io/oneline.h"
 #include "io/text/host_blocks.h"
+#include "io/text/test_results.h"
 #include "io/text/verdicts.h"
 #include "source.h"
 
@@ -50,7 +51,7 @@ class VerdictWriter {
     });
     tally_.Add(host.name(), verdict, warned);
     if (format_ == Format::kText) {
-      const std::string text = HostText(rows, source_.fleet(), style_);
+      const std::string text = TextOf(rows);
       source_.fleet() ? blocks_.Add(name, text) : console_.Write(text);
     } else if (format_ == Format::kOneline) {
       if (verdict == Truth::kTrue) return;
@@ -98,6 +99,11 @@ class VerdictWriter {
   }
 
  private:
+  std::string TextOf(const std::vector<Row>& rows) const {
+    if constexpr (std::is_same_v<Report, v1::TestReport>) return TestText(rows, style_);
+    return HostText(rows, source_.fleet(), style_);
+  }
+
   // A whole report has a list for these. Any other format gets a row without a verdict.
   void WriteLeftOut() {
     std::vector<TestCase> cases;
@@ -117,7 +123,7 @@ class VerdictWriter {
 
   // A job summary has room only for what needs attention, and for one host's requirements.
   void LeadWithTrouble(std::vector<TestCase>& cases) const {
-    const bool every_row = !source_.fleet() && !std::is_same_v<Report, v1::DoctorReport>;
+    const bool every_row = !source_.fleet() && !std::is_same_v<Row, v1::Finding>;
     const v1::Severity least = source_.fleet() ? v1::SEVERITY_WARNING : v1::SEVERITY_INFO;
     if (!every_row)
       std::erase_if(cases, [&](const TestCase& test) { return test.severity < least; });

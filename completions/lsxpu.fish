@@ -40,6 +40,8 @@ function __lsxpu_offer
             printf '%s\n' '--where --on --code-only --exclude --root --all --format --json --no-header --from --host --from-attributes --input-format --sysroot --driver-dir --timeout --task --debug --help'
         case 'ps flags'
             printf '%s\n' '--where --units --user --format --json --columns --no-header --sysroot --driver-dir --timeout --task --debug --help'
+        case 'test flags'
+            printf '%s\n' '--where --wait --memory --fail-on --format --json --no-header --sysroot --driver-dir --timeout --task --debug --help'
         case '* --ignore' '* --columns' '* --sort'
             printf '%s\n' '@columns'
         case '* --where'
@@ -50,7 +52,7 @@ function __lsxpu_offer
             printf '%s\n' '@folders'
         case '* --exclude' '* --count' '* -n' '* --wait' '* --memory' '* --every' '* --user' '* --host' '* --timeout' '* --task' 'get rest' 'snapshot first' 'snapshot rest' 'outliers first' 'outliers rest' 'capture rest' 'autotune show rest' 'fields first' 'fields rest' 'generate rest'
             printf '%s\n' '@nothing'
-        case '* --on' 'list first' 'list rest' 'props first' 'props rest' 'filter first' 'filter rest' 'ps first' 'ps rest' 'doctor first' 'doctor rest' 'topo first' 'topo rest' 'exec first' 'exec rest' 'export rest' 'autotune verify rest'
+        case '* --on' 'list first' 'list rest' 'props first' 'props rest' 'filter first' 'filter rest' 'ps first' 'ps rest' 'doctor first' 'doctor rest' 'test first' 'test rest' 'topo first' 'topo rest' 'exec first' 'exec rest' 'export rest' 'autotune verify rest'
             printf '%s\n' '@selectors'
         case 'get first' 'check first' 'check rest'
             printf '%s\n' '@terms'
@@ -76,7 +78,7 @@ function __lsxpu_offer
             printf '%s\n' 'text json jsonl csv protojson textproto binary delimited dot'
         case 'autotune verify --format'
             printf '%s\n' 'text json jsonl csv protojson textproto binary delimited junit markdown'
-        case 'check --format' 'doctor --format' 'fits --format'
+        case 'check --format' 'doctor --format' 'test --format' 'fits --format'
             printf '%s\n' 'text json jsonl csv protojson textproto binary delimited junit markdown oneline'
         case 'list --format' 'diff --format' 'outliers --format'
             printf '%s\n' 'text json jsonl csv protojson textproto binary delimited markdown'
@@ -120,7 +122,7 @@ function __lsxpu_complete
     set -q flag[1]; and set place $flag
     set -l candidates
     if test -z "$command"
-        test $place = first; and set candidates list props filter ps get check doctor fits topo exec export snapshot diff outliers capture autotune fields generate
+        test $place = first; and set candidates list props filter ps get check doctor test fits topo exec export snapshot diff outliers capture autotune fields generate
         set command list
     end
     set -l offer (__lsxpu_offer "$command" $place)

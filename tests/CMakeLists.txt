@@ -10,6 +10,9 @@ function(lsxpu_fake_driver name source)
   target_link_libraries(fake_${name} PRIVATE lsxpu_warnings)
 endfunction()
 lsxpu_fake_driver(cuda cuda.cc)
+target_sources(fake_cuda PRIVATE fake_driver/cuda_work.cc fake_driver/ptx.cc)
+# It runs millions of the GPU's instructions in each test.
+target_compile_options(fake_cuda PRIVATE -O2 -fno-sanitize=all -fno-semantic-interposition)
 lsxpu_fake_driver(nvidia-ml nvml.cc)
 add_library(stuck_file MODULE fake_driver/stuck_file.cc)
 
@@ -38,9 +41,9 @@ endif()
 # The tests spend their time in other processes, and would take minutes to optimise.
 add_compile_options(-O0)
 
-add_library(lsxpu_exercise STATIC support/exercise.cc support/gpu_files.cc)
-target_include_directories(lsxpu_exercise PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(lsxpu_exercise PUBLIC lsxpu_analysis lsxpu_io lsxpu_probe lsxpu_software lsxpu_warnings)
+add_library(lsxpu_harness STATIC support/harness.cc support/gpu_files.cc)
+target_include_directories(lsxpu_harness PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(lsxpu_harness PUBLIC lsxpu_analysis lsxpu_io lsxpu_probe lsxpu_software lsxpu_warnings)
 
 file(GLOB sources CONFIGURE_DEPENDS unit/*.cc e2e/*.cc)
 add_executable(lsxpu_tests support/machine.cc support/random.cc support/sandbox.cc support/software.cc
@@ -49,7 +52,7 @@ add_dependencies(lsxpu_tests lsxpu fake_cuda fake_nvidia-ml stuck_file)
 set_target_properties(lsxpu_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 10)
 target_compile_definitions(lsxpu_tests PRIVATE
   LSXPU_SOURCE_DIR="${PROJECT_SOURCE_DIR}" LSXPU_BUILD_DIR="${PROJECT_BINARY_DIR}")
-target_link_libraries(lsxpu_tests PRIVATE lsxpu_exercise GTest::gmock_main)
+target_link_libraries(lsxpu_tests PRIVATE lsxpu_harness GTest::gmock_main)
 gtest_discover_tests(lsxpu_tests DISCOVERY_MODE PRE_TEST)
 
 # A sanitized binary is too slow under emulation.

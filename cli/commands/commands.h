@@ -17,6 +17,7 @@ Truth RunPs(const Options& options, Console& console);
 Truth RunGet(const Options& options, Console& console);
 Truth RunCheck(const Options& options, Console& console);
 Truth RunDoctor(const Options& options, Console& console);
+Truth RunTest(const Options& options, Console& console);
 Truth RunFits(const Options& options, Console& console);
 Truth RunTopo(const Options& options, Console& console);
 // Never returns.

@@ -8,7 +8,6 @@
 #include "analysis/derived.h"
 #include "analysis/health/history.h"
 #include "commands/commands.h"
-#include "model/printable.h"
 #include "requirement_files.h"
 #include "snapshot_writer.h"
 #include "source.h"
@@ -16,13 +15,6 @@
 
 namespace lsxpu {
 namespace {
-
-v1::Severity FailingSeverity(const Options& options) {
-  if (options.fail_on == "warning") return v1::SEVERITY_WARNING;
-  if (options.fail_on.value_or("failure") == "failure") return v1::SEVERITY_FAILURE;
-  throw Error("--fail-on: unknown level " + Quoted(options.fail_on.value_or("")),
-              "choose warning or failure");
-}
 
 // Nothing without --since, and at the first look.
 std::optional<History> ReadHistory(const Options& options, Console& console) {

@@ -81,10 +81,7 @@ class Launcher {
     // The other vendors' GPUs must be known too, to be hidden.
     Needs needs = choice_.needs() | Needs{kCardKinds, field::kLocalCpus.topics};
     if (reports()) needs |= UsageTally::WholeNeeds();
-    v1::Host probed;
-    source_.ForEachHost(needs, [&](const v1::Host& host) { probed = host; });
-    source_.KeepQuiet();
-    return probed;
+    return source_.ReadHost(needs);
   }
 
   GpuChoice::Result Choose(const v1::Host& host) const {

@@ -43,8 +43,10 @@ TestCase TestCase::Of(const v1::CheckResult& result) {
 }
 
 TestCase TestCase::Of(const v1::Finding& finding) {
-  TestCase test = {std::string(Trim(finding.device() + " " + finding.id())), finding.severity(),
-                   finding.message()};
+  TestCase test = {
+      std::string(Trim(finding.device() + (finding.has_peer() ? " to " + finding.peer() : "") +
+                       " " + finding.id())),
+      finding.severity(), finding.message()};
   if (finding.has_remedy()) test.details.push_back(finding.remedy());
   return test;
 }

@@ -3,8 +3,6 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include <atomic>
-#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
@@ -12,28 +10,11 @@
 
 #include "model/error.h"
 #include "model/printable.h"
+#include "model/remove_on_signal.h"
 #include "model/strings.h"
 
 namespace lsxpu {
 namespace {
-
-std::atomic<const char*> unfinished_file;
-
-void RemoveUnfinishedFile(int signal) {
-  if (const char* path = unfinished_file) unlink(path);
-  std::raise(signal);
-}
-
-void RemoveOnSignal(const char* path) {
-  unfinished_file = path;
-  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ}) {
-    struct sigaction action = {};
-    if (sigaction(signal, nullptr, &action) != 0 || action.sa_handler == SIG_IGN) continue;
-    action.sa_handler = RemoveUnfinishedFile;
-    action.sa_flags = SA_RESETHAND;
-    sigaction(signal, &action, nullptr);
-  }
-}
 
 // To open such a name anew would lose the offset, and to replace it what `>>` was to keep.
 std::optional<int> DescriptorNamed(std::string_view path) {
@@ -64,7 +45,7 @@ OutputFile::OutputFile(const std::string& path) : path_(path) {
 
 OutputFile::~OutputFile() {
   if (!temporary_.empty()) unlink(temporary_.c_str());
-  unfinished_file = nullptr;
+  RemoveOnSignal(nullptr);
 }
 
 // Only once there is something to write: whoever tires of a stuck driver may send SIGKILL.
@@ -94,7 +75,7 @@ void OutputFile::Commit() {
   if (!fd_) CreateTemporary();
   if (temporary_.empty()) return;
   if (fsync(fd_.get()) != 0 || std::rename(temporary_.c_str(), path_.c_str()) != 0) Fail();
-  unfinished_file = nullptr;
+  RemoveOnSignal(nullptr);
   temporary_.clear();
 }
 

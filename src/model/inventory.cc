@@ -157,4 +157,9 @@ const v1::ProbeReport* FindBlindSpot(const v1::Host& host, Kinds kinds) {
   return nullptr;
 }
 
+const v1::Device& DeviceNamed(const v1::Host& host, const std::string& name) {
+  const auto found = std::ranges::find(host.devices(), name, &v1::Device::name);
+  return found == host.devices().end() ? v1::Device::default_instance() : *found;
+}
+
 }  // namespace lsxpu

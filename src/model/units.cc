@@ -148,4 +148,8 @@ std::string FormatAge(uint64_t seconds) {
   return seconds >= 2 * kHour ? Counted(seconds / kHour, "hour") : Counted(seconds / 60, "minute");
 }
 
+std::string FormatRate(double rate) {
+  return fmt::format("{:.{}f} GB/s", rate / 1e9, rate < 1e8 ? 3 : rate < 1e10 ? 1 : 0);
+}
+
 }  // namespace lsxpu

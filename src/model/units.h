@@ -38,6 +38,9 @@ std::string FormatQuantity(double value, Unit unit);
 // equal to `other`.
 std::string FormatApart(double value, double other, Unit unit, const Scale* scale = nullptr);
 
+// "24 GB/s", from bytes a second.
+std::string FormatRate(double rate);
+
 // "16 minutes", "3 days".
 std::string FormatAge(uint64_t seconds);
 

@@ -20,6 +20,25 @@ TEST(CudaAbi, ConstantsMatchTheHeader) {
   EXPECT_CONSTANT(cuda::kFirstMpsError, CUDA_ERROR_MPS_CONNECTION_FAILED);
   EXPECT_CONSTANT(cuda::kLastMpsError, CUDA_ERROR_MPS_CLIENT_TERMINATED);
   EXPECT_CONSTANT(cuda::kCompatNotSupported, CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE);
+  EXPECT_CONSTANT(cuda::kNotLicensed, CUDA_ERROR_DEVICE_NOT_LICENSED);
+  EXPECT_CONSTANT(cuda::kUncorrectableEcc, CUDA_ERROR_ECC_UNCORRECTABLE);
+  EXPECT_CONSTANT(cuda::kContextInUse, CUDA_ERROR_CONTEXT_ALREADY_IN_USE);
+  EXPECT_CONSTANT(cuda::kNoPeerAccess, CUDA_ERROR_PEER_ACCESS_UNSUPPORTED);
+  EXPECT_CONSTANT(cuda::kUncorrectableNvlink, CUDA_ERROR_NVLINK_UNCORRECTABLE);
+  EXPECT_CONSTANT(cuda::kNoCompiler, CUDA_ERROR_JIT_COMPILER_NOT_FOUND);
+  EXPECT_CONSTANT(cuda::kCompilerDisabled, CUDA_ERROR_JIT_COMPILATION_DISABLED);
+  EXPECT_CONSTANT(cuda::kContained, CUDA_ERROR_CONTAINED);
+  EXPECT_CONSTANT(cuda::kIllegalAddress, CUDA_ERROR_ILLEGAL_ADDRESS);
+  EXPECT_CONSTANT(cuda::kLaunchTimeout, CUDA_ERROR_LAUNCH_TIMEOUT);
+
+  EXPECT_CONSTANT(cuda::kTooManyPeers, CUDA_ERROR_TOO_MANY_PEERS);
+  EXPECT_CONSTANT(cuda::kFirstKernelFault, CUDA_ERROR_HARDWARE_STACK_ERROR);
+  EXPECT_CONSTANT(cuda::kLastKernelFault, CUDA_ERROR_LAUNCH_FAILED);
+  EXPECT_CONSTANT(cuda::kUnknownError, CUDA_ERROR_UNKNOWN);
+  EXPECT_CONSTANT(cuda::kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY);
+  EXPECT_CONSTANT(cuda::kDeviceUnavailable, CUDA_ERROR_DEVICE_UNAVAILABLE);
+  EXPECT_CONSTANT(cuda::kMapToDevice, CU_MEMHOSTALLOC_DEVICEMAP);
+  EXPECT_CONSTANT(cuda::kMpsEnabled, CU_DEVICE_ATTRIBUTE_MPS_ENABLED);
   EXPECT_CONSTANT(cuda::kThreadsPerBlock, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
   EXPECT_CONSTANT(cuda::kSharedMemoryPerBlock, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK);
   EXPECT_CONSTANT(cuda::kWarpSize, CU_DEVICE_ATTRIBUTE_WARP_SIZE);
@@ -57,6 +76,25 @@ TEST(CudaAbi, SignaturesMatchTheHeader) {
   // The header maps the old name to the new function, which has the same signature.
   EXPECT_FUNCTION(cuda::kGetCardUuid, cuDeviceGetUuid);
   EXPECT_FUNCTION(cuda::kGetAttribute, cuDeviceGetAttribute);
+  EXPECT_FUNCTION(cuda::kRetainContext, cuDevicePrimaryCtxRetain);
+  EXPECT_FUNCTION(cuda::kSetContext, cuCtxSetCurrent);
+  EXPECT_FUNCTION(cuda::kSynchronize, cuCtxSynchronize);
+  EXPECT_FUNCTION(cuda::kCanAccessPeer, cuDeviceCanAccessPeer);
+  EXPECT_FUNCTION(cuda::kEnablePeerAccess, cuCtxEnablePeerAccess);
+  EXPECT_FUNCTION(cuda::kDisablePeerAccess, cuCtxDisablePeerAccess);
+  EXPECT_FUNCTION(cuda::kLoadModule, cuModuleLoadData);
+  EXPECT_FUNCTION(cuda::kGetFunction, cuModuleGetFunction);
+  EXPECT_FUNCTION(cuda::kLaunch, cuLaunchKernel);
+  EXPECT_FUNCTION(cuda::kGetMemoryInfo, cuMemGetInfo_v2);
+  EXPECT_FUNCTION(cuda::kAllocate, cuMemAlloc_v2);
+  EXPECT_FUNCTION(cuda::kAllocatePinned, cuMemHostAlloc);
+  EXPECT_FUNCTION(cuda::kGetPinnedAddress, cuMemHostGetDevicePointer_v2);
+  EXPECT_FUNCTION(cuda::kCopyToDevice, cuMemcpyHtoDAsync_v2);
+  EXPECT_FUNCTION(cuda::kCopyToHost, cuMemcpyDtoHAsync_v2);
+  EXPECT_FUNCTION(cuda::kCopyToPeer, cuMemcpyPeerAsync);
+  EXPECT_FUNCTION(cuda::kCreateEvent, cuEventCreate);
+  EXPECT_FUNCTION(cuda::kRecordEvent, cuEventRecord);
+  EXPECT_FUNCTION(cuda::kGetElapsedTime, cuEventElapsedTime);
 }
 
 }  // namespace

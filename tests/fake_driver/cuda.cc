@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <sstream>
 
-#include "machine.h"
-#include "probe/nvidia/cuda_abi.h"
+#include "cuda_devices.h"
 
 namespace {
 
 namespace cuda = lsxpu::cuda;
 using fake::Scope;
+using fake::ScopeOf;
 
 std::string Environment(const char* name, const std::string& otherwise) {
   const char* value = std::getenv(name);
@@ -66,9 +66,11 @@ const std::vector<Scope>& Visible() {
   return kVisible;
 }
 
-const Scope& ScopeOf(cuda::Device device) { return Visible().at(static_cast<size_t>(device)); }
-
 }  // namespace
+
+const Scope& fake::ScopeOf(cuda::Device device) {
+  return Visible().at(static_cast<size_t>(device));
+}
 
 // NOLINTBEGIN(readability-identifier-naming): NVIDIA chose the names.
 extern "C" {
@@ -89,6 +91,7 @@ int cuDeviceGetCount(int* out) {
 }
 
 int cuDeviceGet(cuda::Device* out, int ordinal) {
+  if (ordinal < 0 || ordinal >= std::ssize(Visible())) return cuda::kInvalidDevice;
   *out = ordinal;
   return fake::Fault(ScopeOf(ordinal), __func__);
 }
@@ -144,7 +147,8 @@ int cuDeviceGetAttribute(int* out, int attribute, cuda::Device gpu) {
                                            {76, "cc_minor"},
                                            {81, "shared_per_sm"},
                                            {82, "registers_per_sm"},
-                                           {106, "blocks_per_sm"}};
+                                           {106, "blocks_per_sm"},
+                                           {133, "mps"}};
   const auto number =
       keys.contains(attribute) ? fake::Number(ScopeOf(gpu), keys.at(attribute)) : std::nullopt;
   if (!number) return cuda::kInvalidValue;

@@ -8,8 +8,8 @@
 #include "model/file_descriptor.h"
 #include "model/strings.h"
 #include "software/code/code_reader.h"
-#include "support/exercise.h"
 #include "support/gpu_files.h"
+#include "support/harness.h"
 #include "support/random.h"
 #include "support/sandbox.h"
 
@@ -19,7 +19,7 @@ namespace {
 TEST(GpuCodeReader, AMutatedFileIsReadOrRefused) {
   Random random(15);
   for (const std::string& sample : gpu_files::Samples()) {
-    ASSERT_TRUE(ExerciseGpuCode(sample));
+    ASSERT_TRUE(FeedGpuCode(sample));
     size_t refused = 0;
     for (int round = 0; round < 400; ++round) {
       std::string bytes = sample;
@@ -29,7 +29,7 @@ TEST(GpuCodeReader, AMutatedFileIsReadOrRefused) {
                           std::string(1, static_cast<char>(random.Below(256)))});
         bytes.replace(random.Below(bytes.size()), patch.size(), patch);
       }
-      refused += ExerciseGpuCode(bytes) ? 0 : 1;
+      refused += FeedGpuCode(bytes) ? 0 : 1;
     }
     EXPECT_GT(refused, 0U);
     EXPECT_LT(refused, 400U);
@@ -41,7 +41,7 @@ TEST(GpuCodeReader, ACutFileNeverPassesAsWhole) {
     // An archive that is cut between two members is a shorter archive.
     if (sample.starts_with("!<arch>")) continue;
     for (size_t size = 0; size < sample.size(); ++size)
-      ASSERT_FALSE(ExerciseGpuCode(sample.substr(0, size))) << size;
+      ASSERT_FALSE(FeedGpuCode(sample.substr(0, size))) << size;
   }
 }
 

@@ -10,7 +10,7 @@
 #include "model/strings.h"
 #include "software/fits/alternatives.h"
 #include "software/packages/metadata.h"
-#include "support/exercise.h"
+#include "support/harness.h"
 #include "support/random.h"
 #include "support/sandbox.h"
 
@@ -123,17 +123,17 @@ TEST_F(SoftwareReaders, AMutatedLibraryOrWheelIsReadOrRefused) {
   Out(R"(echo 'V1 { f; };' >map; echo 'int puts(const char*); int f(void) { return puts(""); }' |
          cc -shared -fPIC -s -xc - -Wl,-z,noseparate-code,--version-script,map -o libf.so; zip -q f.whl libf.so)");
   Random random(44);
-  for (const auto& [name, exercise] :
-       {std::pair("libf.so", &ExerciseLinkage), std::pair("f.whl", &ExerciseWheel)}) {
+  for (const auto& [name, feed] :
+       {std::pair("libf.so", &FeedLinkage), std::pair("f.whl", &FeedWheel)}) {
     std::ostringstream whole;
     whole << std::ifstream(Path(name)).rdbuf();
-    ASSERT_TRUE(exercise(whole.str()));
+    ASSERT_TRUE(feed(whole.str()));
     size_t refused = 0;
     for (int round = 0; round < 1000; ++round) {
       std::string bytes = whole.str();
       for (size_t count = 1 + random.Below(6); count > 0; --count)
         bytes[random.Below(bytes.size())] = static_cast<char>(random.Below(256));
-      refused += exercise(bytes) ? 0 : 1;
+      refused += feed(bytes) ? 0 : 1;
     }
     EXPECT_GT(refused, 0U) << name;
   }
@@ -160,7 +160,7 @@ TEST_F(SoftwareReaders, ARecordKeepsItsEntryWhateverLiesAroundIt) {
                                            "glibc-ld.so.cache1.1"};
   for (int round = 0; round < 3000; ++round) {
     const std::string noise = random.Soup(pieces, 24);
-    ExerciseMetadata(noise);
+    FeedMetadata(noise);
     const RecordEntry last = ParseRecord(noise + "\n\"a,b/k.so\",sha256=0,12\r\n").back();
     ASSERT_EQ(last.path, "a,b/k.so");
     ASSERT_EQ(last.size, 12U);

@@ -4,7 +4,7 @@
 #include "model/error.h"
 #include "query/condition.h"
 #include "query/requirement.h"
-#include "support/exercise.h"
+#include "support/harness.h"
 #include "support/random.h"
 
 namespace lsxpu {
@@ -142,7 +142,7 @@ TEST(Expressions, NoInputCrashesTheParser) {
   Random random(4);
   int accepted = 0;
   for (int round = 0; round < 5000; ++round)
-    accepted += ExerciseExpression(random.Soup(pieces, 6)) ? 1 : 0;
+    accepted += FeedExpression(random.Soup(pieces, 6)) ? 1 : 0;
   EXPECT_GT(accepted, 20);
 }
 

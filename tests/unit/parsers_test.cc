@@ -7,7 +7,7 @@
 #include "probe/amd/masks.h"
 #include "probe/cpu/cpuinfo.h"
 #include "probe/nvidia/mask.h"
-#include "support/exercise.h"
+#include "support/harness.h"
 #include "support/random.h"
 
 namespace lsxpu {
@@ -40,9 +40,9 @@ TEST(Masks, AnyTextLeavesDistinctRealDevices) {
   Random random(5);
   int accepted = 0;
   for (int round = 0; round < 5000; ++round) {
-    accepted += ExerciseMasks(random.Soup({"0", "1", "9", ",", ",", "-", " ", "GPU-", "MIG-", "ab",
-                                           "0x", "99999999999999999999"},
-                                          6))
+    accepted += FeedMasks(random.Soup({"0", "1", "9", ",", ",", "-", " ", "GPU-", "MIG-", "ab",
+                                       "0x", "99999999999999999999"},
+                                      6))
                     ? 1
                     : 0;
   }
@@ -53,9 +53,9 @@ TEST(TfNames, WhatParsesSurvivesPrinting) {
   Random random(6);
   int accepted = 0;
   for (int round = 0; round < 5000; ++round) {
-    accepted += ExerciseTfName(random.Soup({"/job:", "/task:", "/device:", "/gpu:", "GPU", "*", ":",
-                                            "/", "0", "4294967295", "a", "-", " "},
-                                           6))
+    accepted += FeedTfName(random.Soup({"/job:", "/task:", "/device:", "/gpu:", "GPU", "*", ":",
+                                        "/", "0", "4294967295", "a", "-", " "},
+                                       6))
                     ? 1
                     : 0;
   }

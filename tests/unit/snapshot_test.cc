@@ -4,7 +4,7 @@
 #include "io/message_writer.h"
 #include "model/error.h"
 #include "model/inventory.h"
-#include "support/exercise.h"
+#include "support/harness.h"
 #include "support/random.h"
 
 namespace lsxpu {
@@ -68,7 +68,7 @@ TEST(Snapshots, NoMutationCrashesTheReaderOrTheAnalyses) {
         Encode(RandomSnapshot(random), MessageFormats()[random.Below(MessageFormats().size())]);
     for (size_t count = random.Below(3); count > 0; --count)
       bytes[random.Below(bytes.size())] = static_cast<char>(random.Below(256));
-    accepted += ExerciseSnapshot(bytes) ? 1 : 0;
+    accepted += FeedSnapshot(bytes) ? 1 : 0;
   }
   EXPECT_GT(accepted, 100);
 }

@@ -10,19 +10,41 @@
 namespace lsxpu::cuda {
 
 using Device = int;
+using Address = unsigned long long;
+using Context = struct OpaqueContext*;
+using Module = struct OpaqueModule*;
+using Function = struct OpaqueFunction*;
+using Stream = struct OpaqueStream*;
+using Event = struct OpaqueEvent*;
 using Uuid = std::array<unsigned char, 16>;
 
 inline constexpr int kSuccess = 0;
 inline constexpr int kInvalidValue = 1;
+inline constexpr int kOutOfMemory = 2;
 inline constexpr int kStubLibrary = 34;
+inline constexpr int kDeviceUnavailable = 46;
 inline constexpr int kNoDevice = 100;
 inline constexpr int kInvalidDevice = 101;
+inline constexpr int kNotLicensed = 102;
+inline constexpr int kUncorrectableEcc = 214;
+inline constexpr int kContextInUse = 216;
+inline constexpr int kNoPeerAccess = 217;
+inline constexpr int kUncorrectableNvlink = 220;
+inline constexpr int kNoCompiler = 221;
+inline constexpr int kCompilerDisabled = 223;
+inline constexpr int kContained = 226;
 inline constexpr int kNotFound = 500;
+inline constexpr int kIllegalAddress = 700;
+inline constexpr int kLaunchTimeout = 702;
+inline constexpr int kTooManyPeers = 711;
+inline constexpr int kFirstKernelFault = 714;
+inline constexpr int kLastKernelFault = 719;
 inline constexpr int kSystemNotReady = 802;
 inline constexpr int kDriverMismatch = 803;
 inline constexpr int kCompatNotSupported = 804;
 inline constexpr int kFirstMpsError = 805;
 inline constexpr int kLastMpsError = 810;
+inline constexpr int kUnknownError = 999;
 
 inline constexpr int kThreadsPerBlock = 1;
 inline constexpr int kSharedMemoryPerBlock = 8;
@@ -41,6 +63,9 @@ inline constexpr int kCapabilityMinor = 76;
 inline constexpr int kSharedMemoryPerMultiprocessor = 81;
 inline constexpr int kRegistersPerMultiprocessor = 82;
 inline constexpr int kBlocksPerMultiprocessor = 106;
+inline constexpr int kMpsEnabled = 133;
+
+inline constexpr unsigned kMapToDevice = 2;
 
 inline constexpr Symbol<int(unsigned)> kInit{"cuInit"};
 inline constexpr Symbol<int(int*)> kGetVersion{"cuDriverGetVersion"};
@@ -53,5 +78,32 @@ inline constexpr Symbol<int(Uuid*, Device)> kGetUuid{"cuDeviceGetUuid_v2"};
 // Drivers before R470 have only this one, which gives a MIG slice its parent's UUID.
 inline constexpr Symbol<int(Uuid*, Device)> kGetCardUuid{"cuDeviceGetUuid"};
 inline constexpr Symbol<int(int*, int, Device)> kGetAttribute{"cuDeviceGetAttribute"};
+
+// Only `test` calls these.
+inline constexpr Symbol<int(Context*, Device)> kRetainContext{"cuDevicePrimaryCtxRetain"};
+inline constexpr Symbol<int(Context)> kSetContext{"cuCtxSetCurrent"};
+inline constexpr Symbol<int()> kSynchronize{"cuCtxSynchronize"};
+inline constexpr Symbol<int(int*, Device, Device)> kCanAccessPeer{"cuDeviceCanAccessPeer"};
+inline constexpr Symbol<int(Context, unsigned)> kEnablePeerAccess{"cuCtxEnablePeerAccess"};
+inline constexpr Symbol<int(Context)> kDisablePeerAccess{"cuCtxDisablePeerAccess"};
+inline constexpr Symbol<int(Module*, const void*)> kLoadModule{"cuModuleLoadData"};
+inline constexpr Symbol<int(Function*, Module, const char*)> kGetFunction{"cuModuleGetFunction"};
+inline constexpr Symbol<int(Function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
+                            unsigned, Stream, void**, void**)>
+    kLaunch{"cuLaunchKernel"};
+inline constexpr Symbol<int(size_t*, size_t*)> kGetMemoryInfo{"cuMemGetInfo_v2"};
+inline constexpr Symbol<int(Address*, size_t)> kAllocate{"cuMemAlloc_v2"};
+inline constexpr Symbol<int(void**, size_t, unsigned)> kAllocatePinned{"cuMemHostAlloc"};
+inline constexpr Symbol<int(Address*, void*, unsigned)> kGetPinnedAddress{
+    "cuMemHostGetDevicePointer_v2"};
+inline constexpr Symbol<int(Address, const void*, size_t, Stream)> kCopyToDevice{
+    "cuMemcpyHtoDAsync_v2"};
+inline constexpr Symbol<int(void*, Address, size_t, Stream)> kCopyToHost{"cuMemcpyDtoHAsync_v2"};
+inline constexpr Symbol<int(Address, Context, Address, Context, size_t, Stream)> kCopyToPeer{
+    "cuMemcpyPeerAsync"};
+inline constexpr Symbol<int(Event*, unsigned)> kCreateEvent{"cuEventCreate"};
+inline constexpr Symbol<int(Event, Stream)> kRecordEvent{"cuEventRecord"};
+// Drivers before R570 lack its second version.
+inline constexpr Symbol<int(float*, Event, Event)> kGetElapsedTime{"cuEventElapsedTime"};
 
 }  // namespace lsxpu::cuda

@@ -41,7 +41,29 @@ std::string_view NvmlErrorMeaning(int error) {
 std::string_view CudaErrorMeaning(int error) {
   if (error >= cuda::kFirstMpsError && error <= cuda::kLastMpsError)
     return "the MPS daemon cannot be used";
+  if (error == cuda::kIllegalAddress ||
+      (error >= cuda::kFirstKernelFault && error <= cuda::kLastKernelFault))
+    return "a kernel crashed on the GPU";
   switch (error) {
+    case cuda::kOutOfMemory:
+      return "out of memory";
+    case cuda::kDeviceUnavailable:
+    case cuda::kContextInUse:
+      return "the GPU is busy or unavailable";
+    case cuda::kNotLicensed:
+      return "the GPU has no licence";
+    case cuda::kUncorrectableEcc:
+      return "an uncorrectable ECC error";
+    case cuda::kUncorrectableNvlink:
+      return "an uncorrectable NVLink error";
+    case cuda::kContained:
+      return "the GPU contained an error";
+    case cuda::kNoCompiler:
+      return "the driver's PTX compiler is missing";
+    case cuda::kCompilerDisabled:
+      return "the driver's PTX compiler is turned off";
+    case cuda::kLaunchTimeout:
+      return "the display's watchdog stopped a kernel";
     case cuda::kStubLibrary:
       return "the library is a stub";
     case cuda::kNoDevice:

@@ -1,4 +1,4 @@
-#include "support/exercise.h"
+#include "support/harness.h"
 
 #include <sys/mman.h>
 
@@ -94,7 +94,7 @@ std::vector<v1::Host> ReadHosts(std::string_view bytes, Format format) {
   return hosts;
 }
 
-bool ExerciseExpression(std::string_view text) {
+bool FeedExpression(std::string_view text) {
   const bool condition = Accepts(
       [&] { Selection({}, {std::string(text)}, Selection::Reach::kUsable).Apply(SampleHost()); });
   const bool term = Accepts([&] { EvaluateTerm(ParseTerm(text), SampleHost(), {.all = false}); });
@@ -105,7 +105,7 @@ bool ExerciseExpression(std::string_view text) {
   return condition || term || requirements;
 }
 
-bool ExerciseTfName(std::string_view text) {
+bool FeedTfName(std::string_view text) {
   const auto name = TfName::Parse(text);
   Require(Accepts([&] { TfName::ParseFilter(text); }) == name.has_value(), "both parsers agree");
   Require(!name || TfName::Parse(name->ToString()) == name, "a name survives printing");
@@ -113,7 +113,7 @@ bool ExerciseTfName(std::string_view text) {
   return name.has_value();
 }
 
-bool ExerciseMasks(std::string_view text) {
+bool FeedMasks(std::string_view text) {
   const std::vector<std::string> uuids = {"GPU-ab12", "GPU-ab34", "", "GPU-cd56", "MIG-ef78"};
   bool any = false;
   for (const MaskResult& result :
@@ -126,7 +126,7 @@ bool ExerciseMasks(std::string_view text) {
   return any;
 }
 
-bool ExerciseSnapshot(std::string_view bytes) {
+bool FeedSnapshot(std::string_view bytes) {
   bool any = false;
   for (const Format format :
        {Format::kJson, Format::kBinary, Format::kDelimited, Format::kTextproto}) {
@@ -139,7 +139,7 @@ bool ExerciseSnapshot(std::string_view bytes) {
   return any;
 }
 
-bool ExerciseGpuCode(std::string_view bytes) {
+bool FeedGpuCode(std::string_view bytes) {
   const FileDescriptor file = MemoryFile(bytes);
   const Binary binary = Binary::Read(file.get(), bytes.size(), "libx.so", LooseCode::kRead);
   if (binary.damage) return false;
@@ -155,7 +155,7 @@ bool ExerciseGpuCode(std::string_view bytes) {
   return !code.empty();
 }
 
-bool ExerciseLinkage(std::string_view bytes) {
+bool FeedLinkage(std::string_view bytes) {
   ByteRange::File budget(-1, bytes.size());
   return Accepts([&] {
     const ElfFile elf(ByteRange(budget, bytes));
@@ -169,11 +169,11 @@ bool ExerciseLinkage(std::string_view bytes) {
   });
 }
 
-bool ExerciseWheel(std::string_view bytes) {
+bool FeedWheel(std::string_view bytes) {
   return Accepts([&] { ReadWheel(MemoryFile(bytes).get()); });
 }
 
-bool ExerciseMetadata(std::string_view text) {
+bool FeedMetadata(std::string_view text) {
   for (const RecordEntry& entry : ParseRecord(text))
     Require(Contains(text, entry.path), "a path of a record is in its text");
   for (const auto parse : {ParsePathFile, ParseFinder}) {

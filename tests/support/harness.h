@@ -12,14 +12,14 @@
 
 namespace lsxpu {
 
-bool ExerciseExpression(std::string_view text);
-bool ExerciseTfName(std::string_view text);
-bool ExerciseMasks(std::string_view text);
-bool ExerciseSnapshot(std::string_view bytes);
-bool ExerciseGpuCode(std::string_view bytes);
-bool ExerciseLinkage(std::string_view bytes);
-bool ExerciseWheel(std::string_view bytes);
-bool ExerciseMetadata(std::string_view text);
+bool FeedExpression(std::string_view text);
+bool FeedTfName(std::string_view text);
+bool FeedMasks(std::string_view text);
+bool FeedSnapshot(std::string_view bytes);
+bool FeedGpuCode(std::string_view bytes);
+bool FeedLinkage(std::string_view bytes);
+bool FeedWheel(std::string_view bytes);
+bool FeedMetadata(std::string_view text);
 
 // Throws Error.
 std::vector<v1::Host> ReadHosts(std::string_view bytes, Format format);

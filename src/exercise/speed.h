@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "lsxpu/v1/reports.pb.h"
+
+namespace lsxpu {
+
+// Turns a copy that passed into a warning if it ran at less than half of what its link should
+// carry, or of the median of like copies.
+void JudgeSpeeds(const v1::Host& host, std::vector<v1::Finding>& findings);
+
+}  // namespace lsxpu
