@@ -24,6 +24,10 @@ class DeviceWriter {
   // The same one by one, if it is no more than the columns that were named.
   virtual std::optional<Fields> fields() const { return std::nullopt; }
   virtual void Add(const v1::Host& host, const Devices& devices) = 0;
+  // Does on any thread what it can of Add, and returns the rest.
+  virtual Turn Prepare(const v1::Host& host, const Devices& devices) {
+    return [this, &host, devices] { Add(host, devices); };
+  }
   // In a log it ends each round.
   virtual void Finish() = 0;
 };

@@ -65,7 +65,19 @@ class RecordWriter : public DeviceWriter {
     return standard_ ? std::nullopt : std::optional(columns_);
   }
 
+  Turn Prepare(const v1::Host& host, const Devices& devices) override {
+    if (IsTable()) return DeviceWriter::Prepare(host, devices);
+    std::vector<std::string> rows;
+    for (const v1::Device* device : devices)
+      rows.push_back(standard_ ? report_.EncodeRow(*device)
+                               : report_.EncodeRow(Project(*device, columns_)));
+    return [this, rows = std::move(rows)] {
+      for (const std::string& row : rows) report_.AddEncoded(row);
+    };
+  }
+
   void Add(const v1::Host& host, const Devices& devices) override {
+    if (!IsTable()) return Prepare(host, devices)();
     if (IsFirstScreen()) below_ = LinesBelowOverview(host, devices, style_);
     if (format_ == Format::kText && source_.fleet() && host.has_name() &&
         columns_ == OverviewFields()) {
@@ -78,12 +90,8 @@ class RecordWriter : public DeviceWriter {
         AddText(*device);
       } else if (format_ == Format::kMarkdown) {
         AddMarkdown(*device);
-      } else if (format_ == Format::kCsv) {
-        AddCsv(*device);
-      } else if (standard_) {
-        report_.Add(*device);
       } else {
-        report_.Add(Project(*device, columns_));
+        AddCsv(*device);
       }
       any_ = true;
     }

@@ -106,8 +106,7 @@ ProbeOptions Source::Probing(Needs needs) const {
   return probing;
 }
 
-void Source::Sample(Needs needs, const std::optional<Fields>& fields,
-                    const std::function<void(v1::Host&)>& visit) {
+v1::Host& Source::Sample(Needs needs, const std::optional<Fields>& fields) {
   if (saved() || options_.from_attributes)
     throw Error("--every reads this machine, and no saved facts");
   needs = WithNumbering(needs);
@@ -123,7 +122,7 @@ void Source::Sample(Needs needs, const std::optional<Fields>& fields,
   quiet_ = !first && std::ranges::equal(ProblemsOf(host, needs.kinds), problems_, same);
   problems_.Clear();
   Announce(host, needs.kinds);
-  visit(host);
+  return host;
 }
 
 v1::Host Source::ReadHost(Needs needs) {
@@ -183,52 +182,63 @@ void Source::AddDoubt(const v1::Host& host, const v1::Device& device, const std:
 }
 
 void Source::ForEachHost(Needs needs, const std::function<void(v1::Host&)>& visit) {
-  const auto deliver = [&](v1::Host& host) {
+  WorkOnEachHost(needs, [&](v1::Host& host) -> Turn { return [&] { visit(host); }; });
+}
+
+void Source::WorkOnEachHost(Needs needs, const HostWork& work) {
+  const HostWork prepare = [&](v1::Host& host) -> Turn {
     if (!as_saved_) {
       SettleOlderWriter(host);
       DeriveFields(derived_.value_or(needs), host);
     }
-    Announce(host, needs.kinds);
-    visit(host);
+    return [&, turn = work(host)] {
+      Announce(host, needs.kinds);
+      turn();
+    };
   };
+  if (saved()) return WorkOnSnapshots(prepare);
+  v1::Host host = options_.from_attributes ? ReadAttributes(*options_.from_attributes)
+                                           : Probe(WithNumbering(needs));
+  prepare(host)();
+}
+
+void Source::WorkOnSnapshots(const HostWork& prepare) {
+  HostFilter filter(options_.hosts, options_.where);
   // The first host waits until it is known whether a second follows.
   v1::Host first;
-  if (options_.from.empty()) {
-    first = options_.from_attributes ? ReadAttributes(*options_.from_attributes)
-                                     : Probe(WithNumbering(needs));
-  } else {
-    HostFilter filter(options_.hosts, options_.where);
-    size_t read = 0;
-    size_t taken = 0;
-    const auto take = [&](v1::Host& host) {
-      fleet_ = ++taken > 1;
-      if (host.has_time())
-        oldest_time_ = std::min(oldest_time_.value_or(host.time()), std::string(host.time()));
-      if (taken == 1) first = host;
-      if (taken == 2) deliver(first);
-      if (fleet_) deliver(host);
+  size_t read = 0;
+  size_t taken = 0;
+  const auto take = [&](const v1::Host& host, const Turn& turn) {
+    fleet_ = ++taken > 1;
+    if (host.has_time())
+      oldest_time_ = std::min(oldest_time_.value_or(host.time()), std::string(host.time()));
+    if (taken == 1) first = host;
+    if (taken == 2) prepare(first)();
+    if (fleet_) turn();
+  };
+  const auto sift = [&](v1::Host& host) -> Turn {
+    return [&, turn = filter.IsRuledOut(host) ? Turn() : prepare(host)] {
+      console_.ShowProgress(++read, "host");
+      if (!filter.IsListed(host)) return;
+      if (turn) {
+        take(host, turn);
+      } else if (!first.has_name()) {
+        // If the conditions rule every host out, this one shows that they select nothing.
+        first = host;
+      }
     };
-    const auto warn = [&](const std::string& message) { console_.Warn(message); };
-    const PassedOver passed_over = ReadFleet(
-        {options_.from, InputFormatOf(options_), STDIN_FILENO, warn}, [&](v1::Host& host) {
-          console_.ShowProgress(++read, "host");
-          if (!filter.IsListed(host)) return;
-          if (!filter.IsRuledOut(host)) {
-            take(host);
-          } else if (!first.has_name()) {
-            // If the conditions rule every host out, this one shows that they select nothing.
-            first = host;
-          }
-        });
-    for (v1::Host& missing : filter.StandInsForMissing()) take(missing);
-    // With --host, the hosts that are missing say whether these files matter.
-    for (const Omission& file : passed_over.unread) {
-      v1::Host unread = MissingHost(file.path, "not read, since " + file.why);
-      options_.hosts.empty() ? take(unread) : LeaveOut(file);
-    }
-    for (const Omission& file : passed_over.left_out) LeaveOut(file);
+  };
+  const auto warn = [&](const std::string& message) { console_.Warn(message); };
+  const PassedOver passed_over =
+      ReadFleet({options_.from, InputFormatOf(options_), STDIN_FILENO, warn}, sift);
+  for (v1::Host& missing : filter.StandInsForMissing()) take(missing, prepare(missing));
+  // With --host, the hosts that are missing say whether these files matter.
+  for (const Omission& file : passed_over.unread) {
+    v1::Host unread = MissingHost(file.path, "not read, since " + file.why);
+    options_.hosts.empty() ? take(unread, prepare(unread)) : LeaveOut(file);
   }
-  if (!fleet_) deliver(first);
+  for (const Omission& file : passed_over.left_out) LeaveOut(file);
+  if (!fleet_) prepare(first)();
 }
 
 }  // namespace lsxpu

@@ -9,6 +9,7 @@
 
 #include "console.h"
 #include "convert/visibility.h"
+#include "io/fleet_reader.h"
 #include "lsxpu/v1/inventory.pb.h"
 #include "lsxpu/v1/reports.pb.h"
 #include "model/passed_over.h"
@@ -30,13 +31,15 @@ class Source {
   // probes for `needs` run.
   void ForEachHost(Needs needs, const std::function<void(v1::Host&)>& visit);
 
+  // The same, for a command that has much to do for each host of a fleet.
+  void WorkOnEachHost(Needs needs, const HostWork& work);
+
   // For a command that works on this machine, and may read it more than once.
   v1::Host ReadHost(Needs needs);
 
-  // As ForEachHost, on a machine whose drivers stay started. Only `fields` need be fresh, if
-  // they are given.
-  void Sample(Needs needs, const std::optional<Fields>& fields,
-              const std::function<void(v1::Host&)>& visit);
+  // The same, with drivers that stay started. Only `fields` need be fresh, if they are given. The
+  // host is valid until the next call.
+  v1::Host& Sample(Needs needs, const std::optional<Fields>& fields);
   ProbeOptions Probing(Needs needs) const;
 
   // Whether there is more than one host. Known from the first visit on.
@@ -84,6 +87,7 @@ class Source {
  private:
   v1::Host Probe(Needs needs) const;
   v1::Host ReadAttributes(const std::string& path) const;
+  void WorkOnSnapshots(const HostWork& prepare);
   void Announce(const v1::Host& host, Kinds kinds);
 
   const Options& options_;

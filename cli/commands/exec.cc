@@ -6,6 +6,7 @@
 #include "commands/commands.h"
 #include "io/output_file.h"
 #include "io/text/usage.h"
+#include "launch/bind.h"
 #include "launch/ctest.h"
 #include "launch/program.h"
 #include "launch/queue.h"
@@ -81,7 +82,10 @@ class Launcher {
     // The other vendors' GPUs must be known too, to be hidden.
     Needs needs = choice_.needs() | Needs{kCardKinds, field::kLocalCpus.topics};
     if (reports()) needs |= UsageTally::WholeNeeds();
-    return source_.ReadHost(needs);
+    const auto start = Queue::Clock::now();
+    v1::Host host = source_.ReadHost(needs);
+    probe_time_ = Queue::Clock::now() - start;
+    return host;
   }
 
   GpuChoice::Result Choose(const v1::Host& host) const {
@@ -125,7 +129,11 @@ class Launcher {
     });
     if (lock != nullptr) lock->PassTo(command);
     supervisor.Wait();
-    const v1::UsageReport report = watcher.Finish();
+    // A driver that hangs may delay the status only briefly, and one that is slow gets its usual
+    // time.
+    const v1::UsageReport report =
+        watcher.Finish(std::chrono::seconds(3) +
+                       std::min<Queue::Clock::duration>(2 * probe_time_, TimeoutOf(options_)));
     try {
       if (options_.report) WriteAll(STDERR_FILENO, UsageText(report));
       if (options_.report_file) {
@@ -149,6 +157,7 @@ class Launcher {
   std::optional<Rank> rank_;
   GpuChoice choice_;
   Queue queue_;
+  Queue::Clock::duration probe_time_{};
 };
 
 }  // namespace

@@ -81,10 +81,10 @@ Truth RunExport(const Options& options, Console& console) {
   if (found.truth != Truth::kTrue) console.Note(found.reason);
   if (found.truth != Truth::kTrue && !target.reports) return found.truth;
   if (options.output.value_or("-") == "-") {
-    console.Write(exporter->Text());
+    exporter->Write(console.SinkFor(Format::kText));
   } else {
     OutputFile file(options.output.value_or(""));
-    file.Write(exporter->Text());
+    exporter->Write([&](std::string_view text) { file.Write(text); });
     file.Commit();
   }
   return found.truth;

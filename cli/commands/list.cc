@@ -96,30 +96,32 @@ Truth RunListing(Listing listing, const Options& options, Console& console) {
   Search search;
   const Needs needs = selection.needs() | Needs{.topics = writer->topics()};
   source.DeriveOnly(selection.needs());
-  const auto visit = [&](v1::Host& host) {
+  const HostWork work = [&](v1::Host& host) -> Turn {
     Selected selected = selection.Apply(host);
-    search.Add(Judge(selected, {.at_least_one = needs_one, .each_named = false}),
-               source.Prefix(host));
+    const Judgement found = Judge(selected, {.at_least_one = needs_one, .each_named = false});
     if (listing == Listing::kList && options.format.value_or(Format::kText) == Format::kText &&
         !options.as)
       ShowUnknownStates(selected);
-    for (const auto& [device, why] : selected.doubts) source.AddDoubt(host, *device, why);
-    any = any || !selected.devices.empty();
     if (!selected.devices.empty()) DeriveFields(needs, host);
-    writer->Add(host, selected.devices);
+    return [&, found, selected, write = writer->Prepare(host, selected.devices)] {
+      search.Add(found, source.Prefix(host));
+      for (const auto& [device, why] : selected.doubts) source.AddDoubt(host, *device, why);
+      any = any || !selected.devices.empty();
+      write();
+    };
   };
   if (options.every) {
     // A condition may read any field of its topics.
     const auto fields = options.where.empty() ? writer->fields() : std::nullopt;
     Repeat(options, [&] {
-      source.Sample(needs, fields, visit);
+      work(source.Sample(needs, fields))();
       writer->Finish();
       console.Flush();
     });
   } else {
     if (options.count)
       throw Error("--count is the number of rounds of --every, which is not given");
-    source.ForEachHost(needs, visit);
+    source.WorkOnEachHost(needs, work);
     writer->Finish();
   }
   const Judgement& found = search.result();

@@ -25,6 +25,7 @@ Truth RunTest(const Options& options, Console& console) {
                     [&](const std::string& reason) {
                       console.Note("waiting for the GPUs to be free: " + reason);
                     },
+                .on_warning = [&](const std::string& warning) { console.Warn(warning); },
                 .on_progress = [&](const std::string& status) { console.ShowStatus(status); }});
   for (const Omission& omission : outcome.left_out) source.LeaveOut(omission);
   writer.Add(outcome.host, outcome.findings, IsHealthy(outcome.findings, fail_on));

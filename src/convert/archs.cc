@@ -32,10 +32,10 @@ void ArchList::Add(const v1::Host& /*host*/, const Devices& gpus) {
   }
 }
 
-std::string ArchList::Text() const {
+void ArchList::Write(const Sink& sink) const {
   std::vector<std::string> names;
   for (const auto& [number, name] : names_) names.push_back(name);
-  return Join(names, ";") + "\n";
+  sink(Join(names, ";") + "\n");
 }
 
 }  // namespace lsxpu

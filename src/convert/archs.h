@@ -23,7 +23,7 @@ class ArchList : public Exporter {
   explicit ArchList(Style style) : style_(style) {}
 
   void Add(const v1::Host& host, const Devices& gpus) override;
-  std::string Text() const override;
+  void Write(const Sink& sink) const override;
 
  private:
   Style style_;

@@ -25,7 +25,7 @@ class HostByHost : public Exporter {
   void Add(const v1::Host& host, const Devices& devices) override {
     text_ += convert_(host, devices);
   }
-  std::string Text() const override { return text_; }
+  void Write(const Sink& sink) const override { sink(text_); }
 
  private:
   Convert convert_;

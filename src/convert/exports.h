@@ -9,6 +9,7 @@
 #include "model/field.h"
 #include "model/inventory.h"
 #include "model/passed_over.h"
+#include "model/sink.h"
 
 namespace lsxpu {
 
@@ -25,7 +26,7 @@ class Exporter {
   virtual void Add(const v1::Host& host, const Devices& devices) = 0;
   // For a format that has comments.
   virtual void LeaveOut(const Omission& /*omission*/) {}
-  virtual std::string Text() const = 0;
+  virtual void Write(const Sink& sink) const = 0;
 };
 
 // One target of `export`.

@@ -138,14 +138,14 @@ void GresConf::LeaveOut(const Omission& omission) {
   left_out_ += "# left out " + Printable(omission.ToString()) + "\n";
 }
 
-std::string GresConf::Text() const {
+void GresConf::Write(const Sink& sink) const {
   std::string text = left_out_;
   for (const auto& [node, hosts] : hosts_) {
     const std::string names = FoldHostList(hosts);
     text += fmt::format("# slurm.conf: NodeName={} Gres={}\n", names, node.counts);
     for (const std::string& line : node.lines) text += fmt::format("NodeName={} {}\n", names, line);
   }
-  return text;
+  sink(text);
 }
 
 }  // namespace lsxpu

@@ -18,7 +18,7 @@ class GresConf : public Exporter {
 
   void Add(const v1::Host& host, const Devices& gpus) override;
   void LeaveOut(const Omission& omission) override;
-  std::string Text() const override;
+  void Write(const Sink& sink) const override;
 
  private:
   struct Node {

@@ -101,7 +101,7 @@ void NodeLabels::Add(const v1::Host& host, const Devices& devices) {
   if (host.has_time()) time_ = std::min(time_.value_or(host.time()), std::string(host.time()));
 }
 
-std::string NodeLabels::Text() const {
+void NodeLabels::Write(const Sink& sink) const {
   using google::protobuf::util::TimeUtil;
   constexpr int kMinutesOfHealth = 15;
   std::string lasting;
@@ -114,7 +114,7 @@ std::string NodeLabels::Text() const {
   if (!health.empty() && time_ && TimeUtil::FromString(*time_, &probed))
     lasting += "# +expiry-time=" +
                TimeUtil::ToString(probed + TimeUtil::MinutesToDuration(kMinutesOfHealth)) + "\n";
-  return lasting + health;
+  sink(lasting + health);
 }
 
 }  // namespace lsxpu

@@ -13,7 +13,7 @@ namespace lsxpu {
 class NodeLabels : public Exporter {
  public:
   void Add(const v1::Host& host, const Devices& devices) override;
-  std::string Text() const override;
+  void Write(const Sink& sink) const override;
 
  private:
   std::optional<std::map<std::string, std::string>> labels_;

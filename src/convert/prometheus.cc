@@ -2,6 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <set>
+#include <utility>
+
 #include "analysis/health/doctor.h"
 #include "model/fields.h"
 #include "model/pci_address.h"
@@ -58,65 +62,82 @@ std::string InfoLabelsOf(const v1::Device& device) {
 
 }  // namespace
 
-void Metrics::Put(const std::string& name, std::string_view help, const std::string& labels,
+void Metrics::Put(const std::string& name, std::string_view help, const std::string& more_labels,
                   double value) {
   Family& family = families_[name];
   family.help = help;
-  family.samples[labels.substr(1)] = value;
+  const size_t subject = subjects_.size() - 1;
+  const std::string line = fmt::format(
+      "{}{}}} {}\n", subject - std::exchange(family.last_subject, subject), more_labels, value);
+  family.samples.insert(family.samples.end(), line.begin(), line.end());
 }
 
 void Metrics::PutField(std::string_view prefix, const Field& field,
-                       const google::protobuf::Message& subject, const std::string& labels) {
+                       const google::protobuf::Message& subject) {
   const Value value = field.get(subject);
   const auto* flag = std::get_if<bool>(&value);
   const auto* number = std::get_if<double>(&value);
   if (flag == nullptr && number == nullptr) return;
   const auto [suffix, factor] = BaseUnit(field.unit);
   const std::string name = fmt::format("{}{}{}", prefix, field.name, suffix);
-  if (flag != nullptr) Put(name, field.help, labels, *flag ? 1 : 0);
+  if (flag != nullptr) Put(name, field.help, "", *flag ? 1 : 0);
   // A hundredth is not exact in binary.
   if (number != nullptr)
-    Put(name, field.help, labels, factor < 1 ? *number / Round(1 / factor) : *number * factor);
+    Put(name, field.help, "", factor < 1 ? *number / Round(1 / factor) : *number * factor);
+}
+
+void Metrics::PutFindings(const std::vector<v1::Finding>& findings, const std::string& device) {
+  // No sample may occur twice.
+  std::set<std::string> labels;
+  for (const v1::Finding& finding : findings) {
+    if (finding.severity() >= v1::SEVERITY_INFO && finding.device() == device)
+      labels.insert(Label("id", finding.id()) + Label("severity", NameOf(finding.severity())));
+  }
+  for (const std::string& more : labels)
+    Put("lsxpu_finding", "What doctor finds, other than a check that passed or was skipped", more,
+        1);
 }
 
 void Metrics::Add(const v1::Host& host, const Devices& devices) {
-  std::map<std::string, std::string> labels_by_name = {{"", Label("hostname", host.name())}};
+  const std::vector<v1::Finding> findings = Doctor({}, {}).Examine(host);
   for (const v1::Device* device : devices) {
-    const std::string& labels = labels_by_name[device->name()] = LabelsOf(*device);
-    Put("lsxpu_device_info", "The texts that describe the device", labels + InfoLabelsOf(*device),
-        1);
+    subjects_.push_back(LabelsOf(*device).substr(1));
+    Put("lsxpu_device_info", "The texts that describe the device", InfoLabelsOf(*device), 1);
     if (IsUsable(*device) != Truth::kUnknown)
-      Put("lsxpu_device_usable", "The state is usable", labels,
+      Put("lsxpu_device_usable", "The state is usable", "",
           device->state() == v1::STATE_USABLE ? 1 : 0);
-    for (const Field* field : field::All()) PutField("lsxpu_device_", *field, *device, labels);
+    for (const Field* field : field::All()) PutField("lsxpu_device_", *field, *device);
+    PutFindings(findings, device->name());
   }
+  subjects_.push_back(Label("hostname", host.name()).substr(1));
   for (const Field* field : host_field::All()) {
-    if (field->topic == v1::TOPIC_NODE)
-      PutField("lsxpu_host_", *field, host, labels_by_name.at(""));
+    if (field->topic == v1::TOPIC_NODE) PutField("lsxpu_host_", *field, host);
   }
-  for (const v1::Finding& finding : Doctor({}, {}).Examine(host)) {
-    if (finding.severity() < v1::SEVERITY_INFO || !labels_by_name.contains(finding.device()))
-      continue;
-    Put("lsxpu_finding", "What doctor finds, other than a check that passed or was skipped",
-        labels_by_name.at(finding.device()) + Label("id", finding.id()) +
-            Label("severity", NameOf(finding.severity())),
-        1);
-  }
+  PutFindings(findings, "");
+  std::map<std::string, bool> answered;
   for (const v1::ProbeReport& probe : host.probes()) {
-    if (probe.outcome() == v1::OUTCOME_SKIPPED) continue;
-    Put("lsxpu_probe_success", "The probe gave its answer",
-        labels_by_name.at("") + Label("probe", probe.probe()), IsFailure(probe.outcome()) ? 0 : 1);
+    if (probe.outcome() != v1::OUTCOME_SKIPPED)
+      answered[Label("probe", probe.probe())] = !IsFailure(probe.outcome());
   }
+  for (const auto& [label, success] : answered)
+    Put("lsxpu_probe_success", "The probe gave its answer", label, success ? 1 : 0);
 }
 
-std::string Metrics::Text() const {
-  std::string text;
+void Metrics::Write(const Sink& sink) const {
+  constexpr size_t kPieceSize = size_t{64} << 10U;
   for (const auto& [name, family] : families_) {
-    text += fmt::format("# HELP {0} {1}\n# TYPE {0} gauge\n", name, family.help);
-    for (const auto& [labels, value] : family.samples)
-      text += fmt::format("{}{{{}}} {}\n", name, labels, value);
+    std::string text = fmt::format("# HELP {0} {1}\n# TYPE {0} gauge\n", name, family.help);
+    size_t subject = 0;
+    for (auto next = family.samples.begin(); next != family.samples.end();) {
+      const auto start = std::exchange(next, std::find(next, family.samples.end(), '\n') + 1);
+      const std::string line(start, next);
+      const size_t digits = line.find_first_of(",}");
+      subject += ParseInteger<size_t>(line.substr(0, digits)).value_or(0);
+      text.append(name).append("{").append(subjects_[subject]).append(line, digits);
+      if (text.size() >= kPieceSize) sink(std::exchange(text, {}));
+    }
+    sink(text);
   }
-  return text;
 }
 
 }  // namespace lsxpu

@@ -23,7 +23,8 @@ void Poison(std::span<T> items) {
 CudaError::CudaError(const char* call, int error)
     : std::runtime_error(std::string(call) + " failed: " + DescribeCudaError(error)), code(error) {}
 
-CudaContext::CudaContext(const DriverLibrary& driver, cuda::Device device) : driver_(driver) {
+CudaContext::CudaContext(const DriverLibrary& driver, cuda::Device device)
+    : driver_(driver), device_(device) {
   Require(driver, cuda::kRetainContext, &context_, device);
   int sms = 0;
   Call(cuda::kGetAttribute, &sms, cuda::kMultiprocessors, device);
@@ -37,11 +38,10 @@ void CudaContext::LoadKernels() {
   matches_ = AllocatePinned<unsigned>(size_t{sms_} * kBlocksForEachSm * kBlockSize);
 }
 
-size_t CudaContext::FreeMemory() const {
-  size_t free = 0;
-  size_t total = 0;
-  Call(cuda::kGetMemoryInfo, &free, &total);
-  return free;
+CudaContext::Memory CudaContext::memory() const {
+  Memory memory;
+  Call(cuda::kGetMemoryInfo, &memory.free, &memory.total);
+  return memory;
 }
 
 Region CudaContext::Allocate(size_t bytes) const {
@@ -108,12 +108,26 @@ double CudaContext::CopyToHost(const Region& from, void* to) const {
                 [&] { Call(cuda::kCopyToHost, to, from.address, from.bytes(), nullptr); });
 }
 
-double CudaContext::CopyToPeer(const Region& from, const CudaContext& peer,
-                               const Region& to) const {
-  return RateOf(from.bytes(), [&] {
-    Call(cuda::kCopyToPeer, to.address, peer.context_, from.address, context_, from.bytes(),
-         nullptr);
+double CudaContext::CopyToPeer(const Region& from, const CudaContext& peer, const Region& to,
+                               unsigned times) const {
+  return RateOf(from.bytes() * times, [&] {
+    for (unsigned i = 0; i < times; ++i)
+      Call(cuda::kCopyToPeer, to.address, peer.context_, from.address, context_, from.bytes(),
+           nullptr);
   });
+}
+
+void CudaContext::EnableAccessTo(const CudaContext& peer) const {
+  try {
+    Call(cuda::kEnablePeerAccess, peer.context_, 0);
+  } catch (const CudaError& error) {
+    if (error.code != cuda::kPeerAccessIsOn) throw;
+  }
+}
+
+void CudaContext::DisableAccessTo(const CudaContext& peer) const {
+  if (driver_.Call(cuda::kSetContext, context_) == cuda::kSuccess)
+    driver_.Call(cuda::kDisablePeerAccess, peer.context_);
 }
 
 }  // namespace lsxpu

@@ -1,4 +1,4 @@
-// One GPU as `test` works on it. Nothing is freed, since the process ends with its work.
+// One GPU as `test` works on it. What it allocates stays until the context ends.
 #pragma once
 
 #include <cstddef>
@@ -53,9 +53,16 @@ class CudaContext {
 
   CudaContext(const DriverLibrary& driver, cuda::Device device);
 
+  // Gives all memory back at once, where the end of the process would take its time.
+  void Release() const { driver_.Call(cuda::kReleaseContext, device_); }
+
   void LoadKernels();
   unsigned sms() const { return sms_; }
-  size_t FreeMemory() const;
+  struct Memory {
+    size_t free = 0;
+    size_t total = 0;
+  };
+  Memory memory() const;
 
   Region Allocate(size_t bytes) const;
   template <typename T>
@@ -76,16 +83,12 @@ class CudaContext {
   // Each returns the bytes a second, as the GPU's own clock has it.
   double CopyFromHost(const void* from, const Region& to) const;
   double CopyToHost(const Region& from, void* to) const;
-  double CopyToPeer(const Region& from, const CudaContext& peer, const Region& to) const;
+  double CopyToPeer(const Region& from, const CudaContext& peer, const Region& to,
+                    unsigned times) const;
 
-  void EnableAccessTo(const CudaContext& peer) const {
-    Call(cuda::kEnablePeerAccess, peer.context_, 0);
-  }
-  // It need not have been enabled.
-  void DisableAccessTo(const CudaContext& peer) const {
-    if (driver_.Call(cuda::kSetContext, context_) == cuda::kSuccess)
-      driver_.Call(cuda::kDisablePeerAccess, peer.context_);
-  }
+  // Neither minds if it has been done already.
+  void EnableAccessTo(const CudaContext& peer) const;
+  void DisableAccessTo(const CudaContext& peer) const;
 
  private:
   template <typename... Parameters>
@@ -98,6 +101,7 @@ class CudaContext {
   double RateOf(size_t bytes, const std::function<void()>& copy) const;
 
   const DriverLibrary& driver_;
+  cuda::Device device_;
   cuda::Context context_ = nullptr;
   cuda::Module module_ = nullptr;
   cuda::Event start_ = nullptr;

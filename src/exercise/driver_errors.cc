@@ -40,8 +40,11 @@ v1::Finding JudgeDriverError(const std::string& step, const CudaError& error, bo
     case cuda::kNotLicensed:
       return finding(v1::SEVERITY_FAILURE, "Give the virtual GPU a licence.");
     case cuda::kOutOfMemory:
-      return finding(v1::SEVERITY_UNKNOWN,
-                     "Ask for less with --memory, or see with `lsxpu ps` who has the memory.");
+      return finding(
+          v1::SEVERITY_UNKNOWN,
+          std::string_view(error.what()).starts_with(cuda::kAllocatePinned.name)
+              ? "The host has no memory to pin: check the job's memory limit."
+              : "Ask for less with --memory, or see with `lsxpu ps` who has the memory.");
     default:
       return finding(BlamesTheGpu(error.code) ? v1::SEVERITY_FAILURE : v1::SEVERITY_UNKNOWN);
   }

@@ -1,13 +1,15 @@
 #include "exercise/gpu_test.h"
 
 #include <algorithm>
+#include <set>
 
+#include "analysis/health/doctor.h"
 #include "analysis/health/finding.h"
+#include "analysis/health/news.h"
 #include "exercise/advice.h"
 #include "exercise/runner.h"
 #include "exercise/speed.h"
 #include "exercise/step_names.h"
-#include "launch/usage.h"
 #include "model/name_ranges.h"
 #include "model/remove_on_signal.h"
 
@@ -39,12 +41,10 @@ GpuChoice::Result ChooseToLock(const TestPlan& plan, bool patient) {
   return {.gpus = gpus};
 }
 
-Devices Wanted(const TestPlan& plan) {
-  Devices gpus = plan.gpus;
-  std::ranges::copy_if(plan.busy, std::back_inserter(gpus), [&](const v1::Device* gpu) {
-    return std::ranges::count(plan.gpus, gpu) == 0;
-  });
-  return gpus;
+size_t CountWanted(const TestPlan& plan) {
+  std::set<const v1::Device*> gpus(plan.gpus.begin(), plan.gpus.end());
+  gpus.insert(plan.busy.begin(), plan.busy.end());
+  return std::max<size_t>(gpus.size(), 1);
 }
 
 // GPUs that share a link to the host slow each other down, and a small --memory makes for small and
@@ -79,7 +79,7 @@ std::vector<v1::Finding> RunSteps(const TestOrder& order, const v1::Host& host,
 
 TestOutcome TestGpus(const TestOrder& order) {
   const Needs needs =
-      order.selection.needs() | UsageTally::WholeNeeds() |
+      order.selection.needs() | Doctor({}, {}).needs() |
       Needs{kCpuKind,
             TopicsOf({&field::kIdle, &field::kUnderMps, &field::kLocalCpus, &field::kMemoryFree}) |
                 Topics{v1::TOPIC_PEERS}};
@@ -89,14 +89,21 @@ TestOutcome TestGpus(const TestOrder& order) {
       {.probe = [&] { return order.probe(needs); },
        .choose = [&](const v1::Host& host) { return ChooseToLock(plan_for(host), patient); },
        .candidates = [&](const v1::Host& host) { return ChooseToLock(plan_for(host), false).gpus; },
-       .wanted =
-           [&](const v1::Host& host) { return std::max<size_t>(Wanted(plan_for(host)).size(), 1); },
+       .wanted = [&](const v1::Host& host) { return CountWanted(plan_for(host)); },
        .on_wait = order.on_wait,
        .probe_timeout = order.probing.timeout});
-  Judgement taken = queue.Take(order.wait).found;
-  // When the wait is over, those that are free are still tested.
-  if (taken.truth != Truth::kTrue && std::exchange(patient, false))
-    taken = queue.Take(std::nullopt).found;
+  Judgement taken;
+  try {
+    taken = queue.Take(order.wait).found;
+    // When the wait is over, those that are free are still tested.
+    if (taken.truth != Truth::kTrue && std::exchange(patient, false))
+      taken = queue.Take(std::nullopt).found;
+  } catch (const LockFolderError& error) {
+    // As in a container that can write nowhere. The locks of others have been read, or the GPUs get
+    // no work.
+    if (order.wait) throw;
+    order.on_warning(std::string("testing without a lock: ") + error.what());
+  }
   const TestLock lock(queue.ReleaseLock());
   const v1::Host& host = queue.host();
   TestPlan plan = plan_for(host);
@@ -107,17 +114,15 @@ TestOutcome TestGpus(const TestOrder& order) {
   } else if (!plan.gpus.empty()) {
     const auto start = Queue::Clock::now();
     std::vector<v1::Finding> steps = RunSteps(order, host, plan);
-    const v1::UsageReport since =
-        UsageTally(host, plan.gpus)
-            .Finish(order.probe(needs),
-                    std::chrono::duration<double>(Queue::Clock::now() - start).count());
-    std::vector<v1::Finding> news(since.findings().begin(), since.findings().end());
+    const v1::Host end = order.probe(needs);
+    const std::vector<v1::Finding> news = NewFindings(
+        host, plan.gpus, end, std::chrono::duration<double>(Queue::Clock::now() - start).count());
     AddAdvice(host, news, steps);
     std::ranges::move(steps, std::back_inserter(outcome.findings));
-    // ECC can report an error that no step sees.
+    // ECC can report an error that no step sees, and the test may have wedged the driver.
     std::ranges::copy_if(
         news, std::back_inserter(outcome.findings),
-        [](const v1::Finding& finding) { return finding.severity() == v1::SEVERITY_FAILURE; });
+        [](const v1::Finding& finding) { return finding.severity() >= v1::SEVERITY_UNKNOWN; });
   }
   for (v1::Finding& finding : outcome.findings) finding.set_host(host.name());
   return outcome;

@@ -21,6 +21,7 @@ struct TestOrder {
   ProbeOptions probing;
   std::function<v1::Host(Needs)> probe;
   std::function<void(const std::string&)> on_wait;
+  std::function<void(const std::string&)> on_warning;
   std::function<void(const std::string&)> on_progress;
 };
 
@@ -30,7 +31,7 @@ struct TestOutcome {
   std::vector<Omission> left_out;
 };
 
-// Throws Error if the lock folder cannot be used.
+// Throws Error.
 TestOutcome TestGpus(const TestOrder& order);
 
 }  // namespace lsxpu

@@ -49,7 +49,7 @@ class Planner {
     for (const v1::Device* gpu : LeaveOutIntegrated(selection_.named(), selected_))
       plan_.left_out.push_back({gpu->name(), "it is integrated; name it to have it tested"});
     for (const v1::Device* gpu : selected_.devices) {
-      for (v1::Finding& finding : Place(*gpu)) {
+      for (v1::Finding& finding : Consider(*gpu)) {
         finding.set_device(gpu->name());
         plan_.findings.push_back(std::move(finding));
       }
@@ -64,7 +64,7 @@ class Planner {
   }
 
   // Returns why it gets no work, unless that is no fault.
-  std::vector<v1::Finding> Place(const v1::Device& gpu) {
+  std::vector<v1::Finding> Consider(const v1::Device& gpu) {
     if (IsOutsideMask(gpu, host_) && !IsNamed(gpu)) return {};
     const v1::Finding state = JudgeState(gpu, host_, selection_.named());
     std::vector<v1::Finding> failures = health_.Of(gpu).findings;
@@ -81,11 +81,11 @@ class Planner {
     if (KindOf(gpu) != v1::KIND_CUDA)
       return {NotTested("lsxpu can run work only on NVIDIA's GPUs")};
     if (gpu.under_mps()) return {NotUnderMps()};
-    return PlaceByUse(gpu);
+    return ConsiderUse(gpu);
   }
 
   // A driver that never lists processes, as under WSL, leaves only memory and load as signs of use.
-  std::vector<v1::Finding> PlaceByUse(const v1::Device& gpu) {
+  std::vector<v1::Finding> ConsiderUse(const v1::Device& gpu) {
     const bool unread = Read(field::kIdle, gpu).failed();
     const bool busy = gpu.has_idle() && !gpu.idle();
     if (busy) plan_.busy.push_back(&gpu);
@@ -94,7 +94,7 @@ class Planner {
                         : gpu.locked() ? "another job has locked it"
                                        : "it is in use",
                         "Wait for it with --wait 1h, or name it for a light test beside its job.")};
-    if (busy || unread) plan_.shared.push_back(&gpu);
+    if (busy || unread || (IsUseHidden(gpu) && IsNamed(gpu))) plan_.shared.push_back(&gpu);
     plan_.gpus.push_back(&gpu);
     return {};
   }

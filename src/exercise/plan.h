@@ -9,6 +9,11 @@
 
 namespace lsxpu {
 
+// As without NVML. Then only the GPU's free memory shows whether it is in use.
+inline bool IsUseHidden(const v1::Device& gpu) {
+  return !gpu.has_idle() && !gpu.has_memory_used() && !gpu.integrated();
+}
+
 struct TestPlan {
   static TestPlan For(const v1::Host& host, const Selection& selection);
 

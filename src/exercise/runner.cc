@@ -7,8 +7,10 @@
 #include <span>
 
 #include "analysis/health/finding.h"
+#include "exercise/gpu_steps.h"
+#include "exercise/peer_copier.h"
 #include "exercise/step_names.h"
-#include "launch/rank.h"
+#include "launch/bind.h"
 #include "model/name_ranges.h"
 #include "probe/round.h"
 
@@ -20,9 +22,7 @@ constexpr size_t kLargestBatch = 16;
 constexpr uint64_t kLittleMemory = uint64_t{64} << 20U;
 
 // Adds a finding for the step in which the process hung or died.
-std::vector<v1::Finding> AwaitResults(Probe& probe, const std::string& first_step) {
-  v1::Host unused;
-  const Findings sent = probe.Wait(Probe::Role::kDescribes, unused);
+std::vector<v1::Finding> ResultsIn(const Findings& sent, const std::string& first_step) {
   std::vector<v1::Finding> findings(sent.results().begin(), sent.results().end());
   if (IsFailure(sent.outcome())) {
     findings.push_back(MakeFinding(
@@ -63,6 +63,7 @@ Workload TestRunner::WorkloadFor(const Devices& gpus, MemoryShare memory) const 
   work.largest_copy = std::clamp(of_host / 8, uint64_t{1} << 20U, work.largest_copy);
   for (const v1::Device* gpu : gpus) {
     work.exclusive = work.exclusive || gpu->compute_mode() == v1::COMPUTE_MODE_EXCLUSIVE;
+    work.only_if_empty = IsUseHidden(*gpu) && !IsShared(gpu);
     if (gpu->integrated()) work.memory.most = std::min(work.memory.most, of_host / 8);
     if (IsShared(gpu))
       work.memory = {std::min(work.memory.most, kLittleMemory),
@@ -84,7 +85,7 @@ std::vector<v1::Finding> TestRunner::RunBatch(const Devices& gpus,
   std::vector<v1::Finding> findings;
   for (auto gpu = gpus.begin(); gpu != gpus.end(); ++gpu) {
     order_.on_progress("testing " + FoldDeviceNames(NamesOf({gpu, gpus.end()})));
-    for (v1::Finding& finding : AwaitResults(pool.Add((*gpu)->name(), {}), kContextStep)) {
+    for (v1::Finding& finding : ResultsIn(pool.Add((*gpu)->name(), {}).Wait(), kContextStep)) {
       finding.set_device((*gpu)->name());
       if (IsShared(*gpu)) DropRate(finding);
       findings.push_back(std::move(finding));
@@ -137,8 +138,9 @@ std::vector<v1::Finding> TestRunner::PairByPair(Devices gpus) const {
                                   reporter);
             },
             Probe::Later::kStaysAlive);
-        results = AwaitResults(probe, kPeerCopyStep);
-        if (results.back().severity() == v1::SEVERITY_UNKNOWN) stuck.insert({from, to});
+        const Findings sent = probe.Wait();
+        results = ResultsIn(sent, kPeerCopyStep);
+        if (sent.outcome() == v1::OUTCOME_TIMED_OUT) stuck.insert({from, to});
       }
       for (v1::Finding& finding : results) {
         finding.set_device(from->name());

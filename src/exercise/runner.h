@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "exercise/gpu_test.h"
-#include "exercise/steps.h"
+#include "exercise/step.h"
 #include "probe/base/pool.h"
 
 namespace lsxpu {

@@ -47,8 +47,15 @@ void JudgeSpeeds(const v1::Host& host, std::vector<v1::Finding>& findings) {
   std::map<v1::Finding*, Route> routes;
   std::map<std::string, std::vector<double>> rates;
   for (v1::Finding& finding : findings) {
-    if (!finding.has_rate()) continue;
     const v1::Device& gpu = DeviceNamed(host, finding.device());
+    if (finding.severity() == v1::SEVERITY_SKIPPED &&
+        IsFabric(links.Between(gpu, DeviceNamed(host, finding.peer())).type())) {
+      finding.set_severity(v1::SEVERITY_WARNING);
+      finding.set_message(
+          "NVLink joins them, but the driver gives no peer access, so copies go through the host");
+      finding.set_remedy("Check that the Fabric Manager runs, and the driver's module parameters.");
+    }
+    if (!finding.has_rate()) continue;
     const Route& route = routes[&finding] =
         finding.has_peer() ? RouteToPeer(links.Between(gpu, DeviceNamed(host, finding.peer())), gpu)
                            : RouteToHost(host, gpu);

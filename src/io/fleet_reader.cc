@@ -45,25 +45,29 @@ struct RawBatch {
 struct ParsedBatch {
   v1::Snapshot snapshot;
   std::vector<HostPlace> places;
+  std::vector<Turn> turns;
   std::optional<std::string> warning;
 };
 
 // `spent` is the snapshot of an earlier batch. Filling its memory again saves most of the time.
-ParsedBatch ParseBatch(const RawBatch& raw, v1::Snapshot spent) {
+ParsedBatch ParseBatch(const RawBatch& raw, v1::Snapshot spent, const HostWork& work) {
   ParsedBatch batch = {std::move(spent)};
   batch.snapshot.Clear();
   for (const auto& [file, host] : raw.hosts) {
     const auto newer = ParseHosts(host, file->format, file->name, batch.snapshot);
     if (newer && !batch.warning) batch.warning = NewerWarning(file->name, *newer);
     batch.places.resize(static_cast<size_t>(batch.snapshot.hosts_size()), {file, host.position});
+    // While the host is in the cache.
+    while (batch.turns.size() < batch.places.size())
+      batch.turns.push_back(
+          work(*batch.snapshot.mutable_hosts(static_cast<int>(batch.turns.size()))));
   }
   return batch;
 }
 
 class FleetReader {
  public:
-  FleetReader(const FleetOptions& options, const std::function<void(v1::Host&)>& visit)
-      : options_(options), visit_(visit) {}
+  FleetReader(const FleetOptions& options, const HostWork& work) : options_(options), work_(work) {}
 
   PassedOver Run() {
     for (const std::string& path : options_.paths) {
@@ -106,9 +110,11 @@ class FleetReader {
 
   void Submit(std::launch policy) {
     // Shared, since std::async copies the task anew where no thread can be started.
-    const auto work = std::make_shared<std::pair<RawBatch, v1::Snapshot>>(
+    const auto task = std::make_shared<std::pair<RawBatch, v1::Snapshot>>(
         std::exchange(raw_, {}), std::exchange(spent_, {}));
-    const auto parse = [work] { return ParseBatch(work->first, std::move(work->second)); };
+    const auto parse = [task, this] {
+      return ParseBatch(task->first, std::move(task->second), work_);
+    };
     pending_.push_back(std::async(policy, parse));
     while (pending_.size() > threads_) Deliver();
   }
@@ -123,20 +129,20 @@ class FleetReader {
     pending_.pop_front();
     if (batch.warning && !std::exchange(warned_, true)) options_.warn(*batch.warning);
     for (size_t i = 0; i < batch.places.size(); ++i) {
-      v1::Host& host = *batch.snapshot.mutable_hosts(static_cast<int>(i));
+      const v1::Host& host = batch.snapshot.hosts(static_cast<int>(i));
       const auto [first, fresh] = places_.try_emplace(host.name(), batch.places[i]);
       if (!fresh) {
         throw Error("the host " + Quoted(host.name()) + " is named twice: in " +
                         first->second.ToString() + " and in " + batch.places[i].ToString(),
                     "keep one snapshot of each host; `lsxpu diff` compares two of one");
       }
-      visit_(host);
+      batch.turns[i]();
     }
     spent_ = std::move(batch.snapshot);
   }
 
   const FleetOptions& options_;
-  const std::function<void(v1::Host&)>& visit_;
+  const HostWork& work_;
   const size_t threads_ = std::clamp(std::thread::hardware_concurrency(), 1U, kMostThreads);
   std::deque<SourceFile> files_;
   RawBatch raw_;
@@ -150,8 +156,8 @@ class FleetReader {
 
 }  // namespace
 
-PassedOver ReadFleet(const FleetOptions& options, const std::function<void(v1::Host&)>& visit) {
-  return FleetReader(options, visit).Run();
+PassedOver ReadFleet(const FleetOptions& options, const HostWork& work) {
+  return FleetReader(options, work).Run();
 }
 
 }  // namespace lsxpu

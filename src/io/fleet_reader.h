@@ -20,9 +20,13 @@ struct FleetOptions {
   std::function<void(const std::string&)> warn;
 };
 
-// Hands over each host in the order of the input, while other threads parse those that follow.
+// The work on a host has two parts. The first runs on any thread, while earlier hosts have their
+// turn. It returns the second, which runs on the caller's thread in the order of the input.
+using Turn = std::function<void()>;
+using HostWork = std::function<Turn(v1::Host&)>;
+
 // Throws Error for bad input, for a file without hosts, and for a host that is named twice. Returns
 // the files of folders that it did not read.
-PassedOver ReadFleet(const FleetOptions& options, const std::function<void(v1::Host&)>& visit);
+PassedOver ReadFleet(const FleetOptions& options, const HostWork& work);
 
 }  // namespace lsxpu

@@ -1,10 +1,11 @@
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "model/sink.h"
 
 namespace lsxpu {
 
@@ -22,9 +23,6 @@ enum class Format {
   kDot,
   kOneline,
 };
-
-// Takes output as it is made.
-using Sink = std::function<void(std::string_view)>;
 
 std::string FormatName(Format format);
 std::vector<std::string> FormatNames(const std::vector<Format>& formats);

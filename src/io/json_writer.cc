@@ -58,18 +58,25 @@ void AppendEnum(const SchemaField& field, int number, std::string& out) {
   known == field.words.end() ? AppendInteger(number, out) : AppendJsonString(known->word, out);
 }
 
+void AppendValue(const SchemaField& field, const WireValue& value, JsonIndent indent,
+                 std::string& out);
+
 void AppendObject(const Schema& schema, std::string_view bytes, JsonIndent indent,
                   std::string& out) {
   const WireMessage message(bytes);
   out += '{';
   for (const SchemaField& field : schema.fields) {
-    if (!HasJsonField(message, field)) continue;
+    const auto values = message.ValuesOf(field);
+    if (values.empty() && !field.always) continue;
     // A field's name needs no escaping.
     AppendSeparator(indent, out);
     out += '"';
     out += field.name;
-    out += indent ? "\": " : "\":";
-    AppendJsonField(message, field, Deeper(indent), out);
+    out += '"';
+    out += ':';
+    if (indent) out += ' ';
+    field.repeated || values.empty() ? AppendJsonField(message, field, Deeper(indent), out)
+                                     : AppendValue(field, values.back(), Deeper(indent), out);
   }
   AppendClose('}', indent, out);
 }
@@ -158,7 +165,10 @@ void AppendJsonField(const WireMessage& message, const SchemaField& field, JsonI
 }
 
 void AppendJson(const google::protobuf::Message& message, JsonIndent indent, std::string& out) {
-  AppendObject(SchemaOf(message), message.SerializeAsString(), indent, out);
+  const std::string bytes = message.SerializeAsString();
+  // Names make JSON some three times as long.
+  out.reserve(out.size() + (3 * bytes.size()));
+  AppendObject(SchemaOf(message), bytes, indent, out);
 }
 
 }  // namespace lsxpu

@@ -74,7 +74,8 @@ std::string Encode(const pb::Message& message, Format format) {
   if (format == Format::kProtojson) return ToProtoJson(message) + "\n";
   if (!IsJson(format)) return ToTextFormat(message, 0);
   AppendJson(message, format == Format::kJson ? JsonIndent(0) : std::nullopt, out);
-  return out + "\n";
+  out += '\n';
+  return out;
 }
 
 ReportWriter::ReportWriter(const pb::Message& report, Layout layout, Sink sink)
@@ -98,36 +99,38 @@ void ReportWriter::Open() {
   }
 }
 
-void ReportWriter::Add(const pb::Message& row) {
+std::string ReportWriter::EncodeRow(const pb::Message& row) const {
   // Field 1, length-delimited.
   constexpr char kRowTag = 0x0A;
-  text_.clear();
-  const bool first = count_++ == 0;
-  if (first) Open();
   switch (layout_.format) {
-    case Format::kJson:
-      text_.append(first ? "" : ",").append(layout_.one_line ? "" : "\n    ");
-      AppendJson(row, layout_.one_line ? std::nullopt : JsonIndent(2), text_);
-      break;
+    case Format::kJson: {
+      std::string text = layout_.one_line ? "" : "\n    ";
+      AppendJson(row, layout_.one_line ? std::nullopt : JsonIndent(2), text);
+      return text;
+    }
     case Format::kJsonl:
-      AppendJson(row, std::nullopt, text_);
-      text_ += '\n';
-      break;
-    case Format::kProtojson:
-      text_.append(first ? "" : ",").append(ToProtoJson(row));
-      break;
-    case Format::kCsv:
-      text_ += CsvLine(row, layout_.last_column);
-      break;
-    case Format::kBinary:
     case Format::kDelimited:
-      if (layout_.format == Format::kBinary) text_ += kRowTag;
-      text_ += Encode(row, Format::kDelimited);
-      break;
+      return Encode(row, layout_.format);
+    case Format::kProtojson:
+      return ToProtoJson(row);
+    case Format::kCsv:
+      return CsvLine(row, layout_.last_column);
+    case Format::kBinary:
+      return kRowTag + Encode(row, Format::kDelimited);
     default:
-      text_.append(rows_.name).append(" {\n").append(ToTextFormat(row, 1)).append("}\n");
+      return std::string(rows_.name) + " {\n" + ToTextFormat(row, 1) + "}\n";
+  }
+}
+
+void ReportWriter::AddEncoded(std::string_view row) {
+  text_.clear();
+  if (count_++ == 0) {
+    Open();
+  } else if (layout_.format == Format::kJson || layout_.format == Format::kProtojson) {
+    text_ = ",";
   }
   sink_(text_);
+  sink_(row);
 }
 
 void ReportWriter::Finish(const pb::Message& rest) {

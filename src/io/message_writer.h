@@ -29,7 +29,10 @@ class ReportWriter {
   // `report` only tells the type.
   ReportWriter(const google::protobuf::Message& report, Layout layout, Sink sink);
 
-  void Add(const google::protobuf::Message& row);
+  void Add(const google::protobuf::Message& row) { AddEncoded(EncodeRow(row)); }
+  // The two halves of Add. The first may run on any thread.
+  std::string EncodeRow(const google::protobuf::Message& row) const;
+  void AddEncoded(std::string_view row);
   // `rest` is the report without its rows.
   void Finish(const google::protobuf::Message& rest);
 

@@ -34,6 +34,7 @@ WireType WireTypeOf(const SchemaField& field) {
   return field.type == Type::kDouble || field.type == Type::kIdentifier ? kFixed64 : kVarint;
 }
 
+// NOLINTNEXTLINE(*-member-init): only as much of the index is read as is filled.
 WireMessage::WireMessage(std::string_view bytes) {
   CodedInputStream stream(AsOctets(bytes), static_cast<int>(bytes.size()));
   // A value takes two bytes or more, and a device has about a hundred.
@@ -54,13 +55,21 @@ WireMessage::WireMessage(std::string_view bytes) {
   }
   if (!std::ranges::is_sorted(values_, {}, &WireValue::tag))
     std::ranges::stable_sort(values_, {}, &WireValue::tag);
+  for (uint32_t position = 0; position < values_.size(); ++position) {
+    const size_t last = std::min<size_t>(values_[position].tag >> 3U, before_.size() - 1);
+    while (indexed_ <= last) before_[indexed_++] = position;
+  }
 }
 
 std::span<const WireValue> WireMessage::ValuesOf(const SchemaField& field) const {
+  if (field.number >= indexed_ && indexed_ < before_.size()) return {};
+  auto first = values_.begin() + before_[std::min(field.number, indexed_ - 1)];
+  if (first->tag >> 3U > field.number) return {};
   const uint32_t tag = TagOf(field, field.repeated ? kLength : WireTypeOf(field));
-  const auto first = std::ranges::lower_bound(values_, tag, {}, &WireValue::tag);
-  return {first, std::find_if(first, values_.end(),
-                              [&](const WireValue& value) { return value.tag != tag; })};
+  while (first != values_.end() && first->tag < tag) ++first;
+  auto last = first;
+  while (last != values_.end() && last->tag == tag) ++last;
+  return {first, last};
 }
 
 WireValue WireMessage::ValueOf(const SchemaField& field) const {

@@ -1,6 +1,7 @@
 // Protobuf's wire format, field by field.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -32,6 +33,9 @@ class WireMessage {
 
  private:
   std::vector<WireValue> values_;
+  // For each of the low field numbers, how many values come before its own.
+  std::array<uint32_t, 256> before_;
+  uint32_t indexed_ = 0;
 };
 
 // The numbers in the one value of a list of them.

@@ -22,10 +22,7 @@
 namespace lsxpu {
 namespace {
 
-[[noreturn]] void RefuseFolder() {
-  throw Error(LockFolderComplaint(),
-              "set LSXPU_LOCK_DIR to a local folder that all users may write to");
-}
+[[noreturn]] void RefuseFolder() { throw LockFolderError(LockFolderComplaint()); }
 
 bool LockByte(int file, off_t byte) {
   struct flock lock = {.l_type = F_WRLCK, .l_start = byte, .l_len = 1};

@@ -5,12 +5,17 @@
 #include <chrono>
 #include <string>
 
+#include "model/error.h"
 #include "probe/base/lock_folder.h"
 
 namespace lsxpu {
 
-// This process's file in the lock folder, which is removed with the object. Throws Error if the
-// folder cannot be used.
+struct LockFolderError : Error {
+  explicit LockFolderError(const std::string& complaint)
+      : Error(complaint, "set LSXPU_LOCK_DIR to a local folder that all users may write to") {}
+};
+
+// This process's file in the lock folder, which is removed with the object. Throws LockFolderError.
 class JobFile {
  public:
   // A waiter's counts for `lease`.

@@ -35,9 +35,7 @@ void TakeTicket(internal::JobRecord& record) {
 
 std::vector<Job> RequireJobs() {
   const auto jobs = ReadJobs(true);
-  if (!jobs)
-    throw Error(jobs.gap().reason,
-                "set LSXPU_LOCK_DIR to a local folder that all users may write to");
+  if (!jobs) throw LockFolderError(jobs.gap().reason);
   return *jobs;
 }
 
@@ -82,7 +80,8 @@ Queue::Clock::duration ParseWait(const std::string& text) {
 Queue::Queue(QueueRules rules) : rules_(std::move(rules)) { TakeTicket(self_); }
 
 void Queue::Probe() {
-  if (place_) place_->Renew(kLease + std::chrono::ceil<std::chrono::seconds>(rules_.probe_timeout));
+  if (waiting_)
+    waiting_->Renew(kLease + std::chrono::ceil<std::chrono::seconds>(rules_.probe_timeout));
   host_ = probed_ = rules_.probe();
   lasting_ = WithoutMomentaryReadings(probed_);
 }
@@ -164,10 +163,10 @@ void Queue::StandInLine(const Places& blocked) {
     if (of_use_.contains(place) && now < of_use_[place] + kGrace) record.add_cards(place);
   }
   if (std::cmp_less(record.cards_size(), record.waits_for())) record.clear_cards();
-  if (place_ && place_->Exists() && place_->record().ticket() == record.ticket() &&
-      std::ranges::equal(place_->record().cards(), record.cards()))
-    return place_->Renew(kLease);
-  place_ = std::make_unique<JobFile>(record, kLease);
+  if (waiting_ && waiting_->Exists() && waiting_->record().ticket() == record.ticket() &&
+      std::ranges::equal(waiting_->record().cards(), record.cards()))
+    return waiting_->Renew(kLease);
+  waiting_ = std::make_unique<JobFile>(record, kLease);
 }
 
 std::string Queue::WithQueue(const std::string& reason) const {
@@ -217,7 +216,7 @@ GpuChoice::Result Queue::Take(std::optional<Clock::duration> wait) {
   rules_.on_wait(reason);
   // Counted from here, since a driver can take seconds to start.
   chosen = WaitUntil(Clock::now() + *wait, chosen);
-  place_.reset();
+  waiting_.reset();
   return chosen;
 }
 

@@ -29,7 +29,7 @@ struct QueueRules {
 // The value of --wait. Throws Error.
 std::chrono::steady_clock::duration ParseWait(const std::string& text);
 
-// Every method throws Error if the lock folder cannot be used.
+// Every method throws LockFolderError if the lock folder cannot be used.
 class Queue {
  public:
   using Clock = std::chrono::steady_clock;
@@ -64,7 +64,7 @@ class Queue {
   v1::Host lasting_;
   v1::Host host_;
   size_t ahead_ = 0;
-  std::unique_ptr<JobFile> place_;
+  std::unique_ptr<JobFile> waiting_;
   std::unique_ptr<JobFile> lock_;
   // When each card was last seen to be of use.
   std::map<std::string, Clock::time_point> of_use_;

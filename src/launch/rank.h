@@ -2,9 +2,6 @@
 
 #include <cstddef>
 #include <optional>
-#include <string>
-
-#include "model/inventory.h"
 
 namespace lsxpu {
 
@@ -17,9 +14,5 @@ struct Rank {
   // How many there are on this node, if the launcher tells.
   std::optional<size_t> count;
 };
-
-// Pins this process to the allowed CPUs near the GPUs, or says why the affinity stays. The ranks
-// whose GPUs are near the same CPUs divide them; `of_ranks` is empty without ranks. Throws Error.
-std::optional<std::string> BindNear(const Devices& gpus, const Devices& of_ranks);
 
 }  // namespace lsxpu

@@ -1,10 +1,16 @@
 #include "launch/supervisor.h"
 
+#include <poll.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <fstream>
+#include <iterator>
 
 #include "model/error.h"
 
@@ -35,8 +41,11 @@ void Suffer(int signal) {
 }
 
 void Witness(int socket) {
-  // So that `pkill lsxpu` is not taken for a signal to the group.
+  // So that `pkill lsxpu`, with -f or without, is not taken for a signal to the group.
   prctl(PR_SET_NAME, "job-witness");
+  std::ifstream arguments("/proc/self/cmdline");
+  std::fill_n(program_invocation_name, std::distance(std::istreambuf_iterator<char>(arguments), {}),
+              '\0');
   for (char signal = 0; read(socket, &signal, 1) == 1;) {
     const sigset_t one = SetOf(signal);
     // The kernel goes through a group one process at a time.
@@ -73,10 +82,17 @@ pid_t Supervisor::Start(const std::function<void()>& become) {
 }
 
 // As from a terminal, or from kill -- -PGID. The command must not get it twice.
-bool Supervisor::ReachedWholeGroup(int signal) const {
+bool Supervisor::ReachedWholeGroup(int signal) {
+  constexpr int kPatienceInMilliseconds = 2000;
+  if (!witness_) return false;
   char answer = static_cast<char>(signal);
-  return witness_ && send(witness_->pipe(), &answer, 1, MSG_NOSIGNAL) == 1 &&
-         read(witness_->pipe(), &answer, 1) == 1 && answer == 1 && getpgid(command_) == getpgrp();
+  pollfd reply = {.fd = witness_->pipe(), .events = POLLIN};
+  if (send(reply.fd, &answer, 1, MSG_NOSIGNAL) == 1 &&
+      poll(&reply, 1, kPatienceInMilliseconds) == 1 && read(reply.fd, &answer, 1) == 1)
+    return answer == 1 && getpgid(command_) == getpgrp();
+  // Someone has stopped or killed it.
+  witness_.emplace(Witness);
+  return false;
 }
 
 void Supervisor::Wait() {

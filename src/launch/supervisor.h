@@ -23,7 +23,7 @@ class Supervisor {
   [[noreturn]] void End() const;
 
  private:
-  bool ReachedWholeGroup(int signal) const;
+  bool ReachedWholeGroup(int signal);
 
   sigset_t inherited_mask_ = {};
   struct sigaction inherited_sigchld_ = {};

@@ -22,7 +22,7 @@ class UsageTally {
   void AddSample(const v1::Host& host, double seconds);
   // As far as the samples go. It does not say whether anything went wrong.
   v1::UsageReport SoFar() const;
-  v1::UsageReport Finish(v1::Host end, double seconds) const;
+  v1::UsageReport Finish(const v1::Host& end, double seconds) const;
 
  private:
   struct Card {
@@ -32,8 +32,6 @@ class UsageTally {
     std::optional<double> load_seconds = 0;
     std::optional<double> throttled_seconds = 0;
   };
-
-  std::vector<v1::Finding> NewFindings(const v1::Host& end, double seconds) const;
 
   const v1::Host& start_;
   std::vector<Card> cards_;

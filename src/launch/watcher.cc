@@ -50,14 +50,14 @@ void Watch(const ProbeOptions& options, UsageTally tally, ChildProcess::Clock::t
 Watcher::Watcher(const ProbeOptions& options, const v1::Host& start, const Devices& gpus)
     : tally_(start, gpus), process_([&](int socket) { Watch(options, tally_, began_, socket); }) {}
 
-v1::UsageReport Watcher::Finish() {
-  constexpr double kPatience = 3;
+v1::UsageReport Watcher::Finish(std::chrono::duration<double> patience) {
   const double seconds = SecondsSince(began_);
   shutdown(process_.pipe(), SHUT_WR);
   v1::UsageReport report = tally_.SoFar();
   int received = 0;
   for (v1::UsageReport next;
-       received < 2 && IsReadable(process_.pipe(), seconds + kPatience - SecondsSince(began_)) &&
+       received < 2 &&
+       IsReadable(process_.pipe(), seconds + patience.count() - SecondsSince(began_)) &&
        ReadFramed(process_.pipe(), next);
        ++received)
     report = next;
@@ -66,7 +66,7 @@ v1::UsageReport Watcher::Finish() {
         MakeFinding("probe_failed", v1::SEVERITY_UNKNOWN,
                     "the driver gave no answer at the job's end", "Run lsxpu doctor.");
   for (v1::DeviceUsage& usage : *report.mutable_devices())
-    usage.set_seconds(Round(seconds * 1e3) / 1e3);
+    usage.set_seconds(RoundToThousandth(seconds));
   return report;
 }
 

@@ -14,8 +14,8 @@ class Watcher {
   // `start` is the reading on which `gpus` were chosen.
   Watcher(const ProbeOptions& options, const v1::Host& start, const Devices& gpus);
 
-  // Once the job has ended. Waits a few seconds at most.
-  v1::UsageReport Finish();
+  // Once the job has ended. Waits no longer than this for the last reading.
+  v1::UsageReport Finish(std::chrono::duration<double> patience);
 
  private:
   ChildProcess::Clock::time_point began_ = ChildProcess::Clock::now();

@@ -162,4 +162,9 @@ const v1::Device& DeviceNamed(const v1::Host& host, const std::string& name) {
   return found == host.devices().end() ? v1::Device::default_instance() : *found;
 }
 
+const v1::Device& AtSamePlace(const v1::Device& device, const v1::Host& host) {
+  const auto found = std::ranges::find(host.devices(), PlaceOf(device), PlaceOf);
+  return found == host.devices().end() ? v1::Device::default_instance() : *found;
+}
+
 }  // namespace lsxpu

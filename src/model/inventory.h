@@ -70,7 +70,8 @@ void SortDevices(v1::Host& host);
 void JoinPorts(v1::Host& host);
 void SetPortsApart(v1::Host& host);
 
-// An empty record if there is none.
+// Each gives an empty record if there is none.
+const v1::Device& AtSamePlace(const v1::Device& device, const v1::Host& host);
 const v1::Device& DeviceNamed(const v1::Host& host, const std::string& name);
 const v1::Device* FindCpu(const v1::Host& host);
 

@@ -30,7 +30,8 @@ Marks& MutableMarks(Subject& subject, Known how) {
 
 bool IsMarkOf(std::string_view entry, const Field& field) {
   const size_t end = field.name.size();
-  return entry.starts_with(field.name) && (entry.size() == end || entry[end] == ':');
+  return (entry.size() == end || (entry.size() > end && entry[end] == ':')) &&
+         entry.starts_with(field.name);
 }
 
 template <typename Subject>
@@ -89,6 +90,17 @@ Reading Read(const Field& field, const v1::Host& host) {
   Value value = field.get(host);
   if (!IsAbsent(value)) return {Known::kYes, std::move(value)};
   return ExplainAbsence(field, host).value_or(Reading());
+}
+
+bool ReadingFailed(const Field& field, const v1::Device& device) {
+  const bool may_have = !device.unreadable().empty() || IsUsable(device) == Truth::kUnknown ||
+                        field.type == FieldType::kEnum || field.known_with != nullptr;
+  return may_have && Read(field, device).failed();
+}
+
+Value KnownValue(const Field& field, const v1::Device& device) {
+  if (field.type == FieldType::kEnum) return Read(field, device).value;
+  return field.kinds.Has(KindOf(device)) ? field.get(device) : Value();
 }
 
 std::string DescribeGap(const Field& field, const v1::Device& device) {

@@ -36,6 +36,11 @@ struct Reading {
 Reading Read(const Field& field, const v1::Device& device);
 Reading Read(const Field& field, const v1::Host& host);
 
+// The same as Read(...).failed(), and quick where no reading of the device has failed.
+bool ReadingFailed(const Field& field, const v1::Device& device);
+// The same as Read(...).value, without a search for why it is absent.
+Value KnownValue(const Field& field, const v1::Device& device);
+
 // "power is unknown: the card is asleep", for an open reading.
 std::string DescribeGap(const Field& field, const v1::Device& device);
 std::string DescribeGap(const Field& field, const v1::Host& host);

@@ -82,8 +82,6 @@ std::string Rounded(double value, int decimals) {
 
 }  // namespace
 
-std::span<const Scale> Scales() { return kScales; }
-
 const Scale* FindScale(std::string_view symbol, Unit unit) {
   // Only the case tells bits from bytes.
   if (unit == Info::GBIT_PER_SECOND && Contains(symbol, "B")) return nullptr;

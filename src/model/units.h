@@ -3,7 +3,6 @@
 #include <chrono>
 #include <cmath>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 
@@ -18,7 +17,6 @@ struct Scale {
   double factor;
 };
 
-std::span<const Scale> Scales();
 // In any letter case, but for the B of bytes in a rate of bits.
 const Scale* FindScale(std::string_view symbol, Unit unit);
 
@@ -27,6 +25,8 @@ std::string_view UnitName(Unit unit);
 
 // To the nearest whole number. std::round would have every run load libm.
 inline double Round(double value) { return std::floor(value + 0.5); }
+
+inline double RoundToThousandth(double value) { return Round(value * 1e3) / 1e3; }
 
 // Exact, with no unit and no exponent.
 std::string FormatNumber(double value);

@@ -31,6 +31,7 @@ TEST(CudaAbi, ConstantsMatchTheHeader) {
   EXPECT_CONSTANT(cuda::kIllegalAddress, CUDA_ERROR_ILLEGAL_ADDRESS);
   EXPECT_CONSTANT(cuda::kLaunchTimeout, CUDA_ERROR_LAUNCH_TIMEOUT);
 
+  EXPECT_CONSTANT(cuda::kPeerAccessIsOn, CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED);
   EXPECT_CONSTANT(cuda::kTooManyPeers, CUDA_ERROR_TOO_MANY_PEERS);
   EXPECT_CONSTANT(cuda::kFirstKernelFault, CUDA_ERROR_HARDWARE_STACK_ERROR);
   EXPECT_CONSTANT(cuda::kLastKernelFault, CUDA_ERROR_LAUNCH_FAILED);
@@ -77,6 +78,7 @@ TEST(CudaAbi, SignaturesMatchTheHeader) {
   EXPECT_FUNCTION(cuda::kGetCardUuid, cuDeviceGetUuid);
   EXPECT_FUNCTION(cuda::kGetAttribute, cuDeviceGetAttribute);
   EXPECT_FUNCTION(cuda::kRetainContext, cuDevicePrimaryCtxRetain);
+  EXPECT_FUNCTION(cuda::kReleaseContext, cuDevicePrimaryCtxRelease_v2);
   EXPECT_FUNCTION(cuda::kSetContext, cuCtxSetCurrent);
   EXPECT_FUNCTION(cuda::kSynchronize, cuCtxSynchronize);
   EXPECT_FUNCTION(cuda::kCanAccessPeer, cuDeviceCanAccessPeer);

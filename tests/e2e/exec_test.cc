@@ -152,6 +152,7 @@ TEST_F(Exec, ARankKeepsItsCardWhateverTheLoad) {
   EXPECT_THAT(Run("SLURM_LOCALID=0 MPI_LOCALRANKID=3" + show), Prints("3"));
   EXPECT_THAT(Run("SLURM_LOCALID=1" + show), Refuses("cuda:1 is unhealthy", 125));
   EXPECT_THAT(Run("SLURM_LOCALID=4" + show), Refuses("rank 4 has no GPU", 125));
+  EXPECT_THAT(Run("SLURM_LOCALID=0 LOCAL_RANK=1" + show), Refuses("torchrun", 125));
   EXPECT_THAT(Run("unset SLURM_LOCALID;" + show), Refuses("no launcher", 125));
 }
 

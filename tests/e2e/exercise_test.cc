@@ -88,7 +88,32 @@ TEST_F(GpuTest, ASlowLinkOnlyWarns) {
   EXPECT_THAT(Trouble("nvlinks = 0\npeer_mbps = 2000"), Gives(0, ""));
 }
 
-TEST_F(GpuTest, APairWithoutPeerAccessIsSkipped) {
+TEST_F(GpuTest, AKernelThatReadsItsPeerWrongIsCaught) {
+  EXPECT_THAT(Trouble("1.wrong_peer_read = 1", "cuda:0 cuda:1"),
+              Gives(1, "failure peer_copy cuda:1 cuda:0"));
+}
+
+TEST_F(GpuTest, ADriverThatFailsAfterTheWorkIsNoPass) {
+  Driver("0.cuLaunchKernel = hang\nhang_pid_file = hung");
+  EXPECT_THAT(Run(R"sh(lsxpu test cuda:0 cuda:1 --timeout 1h & await 'test -s hung'
+echo 1.nvmlDeviceGetTotalEccErrors = 999 >>driver.conf; kill -9 $(cat hung); wait $!)sh"),
+              Exits(3, "cuda:1: ecc_uncorrected is unknown"));
+}
+
+TEST_F(GpuTest, WithoutNvmlTheMemoryShowsWhetherACardIsInUse) {
+  EXPECT_THAT(Trouble("nvmlInit_v2 = 9\n2.cuda_taken_mib = 30000"),
+              Gives(3, "unknown not_tested cuda:2"));
+}
+
+TEST_F(GpuTest, ItNeedsNoFolderToWriteTo) {
+  EXPECT_THAT(Run("LSXPU_LOCK_DIR=/proc/none lsxpu test cuda:0"),
+              Exits(0, "testing without a lock"));
+}
+
+TEST_F(GpuTest, APairWithoutPeerAccessIsSkippedUnlessNvlinkJoinsIt) {
+  EXPECT_THAT(Trouble("1.peer_access = 0", "cuda:0 cuda:1"),
+              Gives(0, "warning peer_copy cuda:0 cuda:1\nwarning peer_copy cuda:1 cuda:0"));
+  Driver("nvlinks = 0");
   const std::string skipped = "skipped peer_copy cuda:0 cuda:1\nskipped peer_copy cuda:1 cuda:0";
   EXPECT_THAT(Trouble("1.peer_access = 0", "cuda:0 cuda:1"), Gives(0, skipped));
   EXPECT_THAT(Trouble("cuCtxEnablePeerAccess = 711", "cuda:0 cuda:1"), Gives(0, skipped));
@@ -206,7 +231,8 @@ TEST_F(GpuTest, AnotherVendorsGpuIsNoPass) {
 TEST_F(GpuTest, EveryFormatTellsOfAFailure) {
   Driver("0.short_to_peer = 4");
   for (const std::string format : {"jsonl", "csv", "textproto", "junit", "markdown", "oneline"})
-    EXPECT_THAT(Lsxpu("test cuda:0 cuda:1 --format " + format), Exits(1, format == "markdown" ? "peer\\_copy" : "peer_copy"));
+    EXPECT_THAT(Lsxpu("test cuda:0 cuda:1 --format " + format),
+                Exits(1, format == "markdown" ? "peer\\_copy" : "peer_copy"));
 }
 
 using ShippedPtx = Sandbox;

@@ -248,6 +248,20 @@ TEST_F(PipLayouts, AVenvMayIncludeTheSystemsPackages) {
   EXPECT_THAT(Env(), AllOf(Exits(1, "old cannot run"), Exits(1, "torch 2.8.0 runs")));
 }
 
+TEST_F(PipLayouts, AnEditableInstallWhoseFolderIsGoneIsNoPass) {
+  InstallTorch();
+  Write(InSite("__editable__.ops-1.0.pth"), "/work/ops\n");
+  Install("ops-1.0", "__editable__*");
+  EXPECT_THAT(Env(), Exits(3, "/work/ops, which is not there"));
+}
+
+TEST_F(PipLayouts, TwoGenerationsOfAKernelAreNoAlternatives) {
+  InstallTorch();
+  Build(InSite("ops/attn_v1.so"), {.needs = "libcudart.so.12"});
+  Build(InSite("ops/attn_v2.so"), {.needs = "libcudart.so.13"});
+  EXPECT_THAT(Env(), Exits(1, "libcudart.so.13"));
+}
+
 TEST_F(PipLayouts, AnEditableInstallIsReadWhereItLies) {
   Build("work/ops/ops/k.so", {.code = For(80)});
   Write(InSite("__editable__.ops-1.0.pth"), "# a comment\n/work/ops\n");

@@ -75,6 +75,14 @@ TEST_F(JobReport, TheCommandGetsEachSignalOnce) {
               AllOf(Exits(9, "cuda:1"), Prints("INT\nTERM")));
 }
 
+TEST_F(JobReport, ASignalToAllThatLookLikeLsxpuReachesTheCommand) {
+  EXPECT_THAT(
+      Run(StartJob() +
+          R"sh(await "pgrep -g $job job-witness >/dev/null && ((\$(pgrep -c -g $job -f 'lsxpu exec') == 1))"
+pkill -g $job -f 'lsxpu exec'; wait $job)sh"),
+      Exits(9));
+}
+
 TEST_F(JobReport, CtrlZStopsBothAndTheyGoOnTogether) {
   EXPECT_THAT(Run(StartJob() + R"sh(stopped() { grep -q '^State:.T' /proc/$1/status; }
 kill -TSTP -$job; await 'stopped $job && stopped $(cat pid)'

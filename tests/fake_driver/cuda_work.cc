@@ -8,6 +8,9 @@
 //   short_to_gpu, short_to_host, short_to_peer = N
 //                      such a copy from or to this GPU stops N bytes early; to_peer = N limits the
 //                      last to copies to that GPU
+//   wrong_peer_read = 1
+//                      its kernels read other GPUs' memory wrong
+//   cuda_taken_mib = N others have that much of its memory
 //   peer_access = 0    it reaches no other GPU
 #include <algorithm>
 #include <cstring>
@@ -27,7 +30,6 @@ constexpr int kInvalidContext = 201;
 constexpr int kInvalidPtx = 218;
 constexpr int kInvalidHandle = 400;
 constexpr int kNotReady = 600;
-constexpr int kPeerAccessIsOn = 704;
 constexpr int kPeerAccessIsOff = 705;
 
 struct Stamp {
@@ -51,8 +53,10 @@ class Context : public fake::Bus {
         stuck_bit_(fake::Number(scope, "stuck_bit")),
         alias_(fake::Number(scope, "alias") ? size_t{1} << fake::Number(scope, "alias").value_or(0)
                                             : 0),
+        wrong_peer_read_(fake::Number(scope, "wrong_peer_read").value_or(0)),
         base_(static_cast<uint64_t>(device + 1) << 56U) {}
 
+  size_t size() const { return memory_.size(); }
   size_t free() const { return memory_.size() - used_; }
 
   cuda::Address Allocate(size_t size) {
@@ -73,6 +77,12 @@ class Context : public fake::Bus {
 
   uint64_t Load(uint64_t address, size_t bytes) override {
     uint64_t value = 0;
+    for (Context* peer : peers) {
+      if (address >> 56U == peer->base_ >> 56U) {
+        std::memcpy(&value, peer->Reach(address, bytes), bytes);
+        return value ^ wrong_peer_read_;
+      }
+    }
     std::memcpy(&value, Reach(address, bytes), bytes);
     return value;
   }
@@ -97,7 +107,7 @@ class Context : public fake::Bus {
   int error = 0;
   double milliseconds = 0;
   std::vector<std::function<void()>> queue;
-  std::set<const Context*> peers;
+  std::set<Context*> peers;
   std::list<std::map<std::string, fake::Kernel>> modules;
   std::set<const fake::Kernel*> kernels;
   std::list<Stamp> events;
@@ -124,6 +134,7 @@ class Context : public fake::Bus {
   std::vector<unsigned char> memory_;
   std::optional<unsigned long long> stuck_bit_;
   size_t alias_;
+  uint64_t wrong_peer_read_;
   uint64_t base_;
   size_t used_ = 0;
   std::map<cuda::Address, Allocation> allocations_;
@@ -198,6 +209,11 @@ int cuDevicePrimaryCtxRetain(Context** out, cuda::Device gpu) {
   return cuda::kSuccess;
 }
 
+int cuDevicePrimaryCtxRelease_v2(cuda::Device gpu) {
+  current = nullptr;
+  return fake::Fault(fake::ScopeOf(gpu), __func__);
+}
+
 int cuCtxSetCurrent(Context* context) {
   current = context;
   return context == nullptr ? cuda::kSuccess : fake::Fault(context->scope, __func__);
@@ -215,7 +231,7 @@ int cuCtxEnablePeerAccess(Context* peer, unsigned /*flags*/) {
   if (const int refusal = Refusal(__func__)) return refusal;
   if (!Reaches(current->scope, peer->scope)) return cuda::kNoPeerAccess;
   if (current->peers.size() == kMostPeers) return cuda::kTooManyPeers;
-  return current->peers.insert(peer).second ? cuda::kSuccess : kPeerAccessIsOn;
+  return current->peers.insert(peer).second ? cuda::kSuccess : cuda::kPeerAccessIsOn;
 }
 
 int cuCtxDisablePeerAccess(Context* peer) {
@@ -267,7 +283,7 @@ int cuLaunchKernel(fake::Kernel* kernel, unsigned blocks, unsigned blocks_y, uns
 int cuMemGetInfo_v2(size_t* free, size_t* total) {
   if (const int refusal = Refusal(__func__)) return refusal;
   *free = current->free();
-  *total = fake::Number(current->scope, "cuda_bytes").value_or(0);
+  *total = current->size() + (fake::Number(current->scope, "cuda_taken_mib").value_or(0) << 20U);
   return cuda::kSuccess;
 }
 

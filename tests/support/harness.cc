@@ -90,7 +90,7 @@ std::vector<v1::Host> ReadHosts(std::string_view bytes, Format format) {
   const FileDescriptor file = MemoryFile(bytes);
   std::vector<v1::Host> hosts;
   ReadFleet({{"-"}, format, file.get(), [](const std::string&) {}},
-            [&](const v1::Host& host) { hosts.push_back(host); });
+            [&](v1::Host& host) -> Turn { return [&] { hosts.push_back(host); }; });
   return hosts;
 }
 

@@ -27,18 +27,21 @@ struct Outcome {
 Outcome Run(const HealthCheck& check, Facts::Scope scope) {
   const Facts facts(scope, scope.judged);
   Outcome outcome;
-  bool any_known = false;
-  for (const Field* field : check.fields) {
-    const Reading reading = facts.ReadingOf(*field);
-    any_known = any_known || reading.known();
-    if (reading.failed() && outcome.failed == nullptr) outcome.failed = field;
-  }
-  if (any_known) outcome.opinion = check.judge(facts);
-  for (const Field* field : std::exchange(scope.consulted, {})) {
-    if (outcome.failed == nullptr && facts.ReadingOf(*field).failed()) outcome.failed = field;
-  }
+  const auto is_known = [&](const Field* field) {
+    return !IsAbsent(field->of_host ? field->get(scope.host) : KnownValue(*field, *scope.judged));
+  };
+  const auto note_first_failed = [&](const Fields& fields) {
+    const auto failed = std::ranges::find_if(fields, [&](const Field* field) {
+      return field->of_host ? Read(*field, scope.host).failed()
+                            : ReadingFailed(*field, *scope.judged);
+    });
+    if (outcome.failed == nullptr && failed != fields.end()) outcome.failed = *failed;
+  };
+  note_first_failed(check.fields);
+  if (std::ranges::any_of(check.fields, is_known)) outcome.opinion = check.judge(facts);
+  note_first_failed(scope.consulted);
   if (outcome.opinion && outcome.opinion->severity <= v1::SEVERITY_SKIPPED &&
-      (outcome.failed != nullptr || !facts.ReadingOf(*check.fields.front()).known()))
+      (outcome.failed != nullptr || !is_known(check.fields.front())))
     outcome.opinion.reset();
   return outcome;
 }

@@ -24,6 +24,14 @@ Fact Facts::FactOf(const Field& field) const {
   return Fact::Of(field, *card_);
 }
 
+bool Facts::IsAsOnLikeCards(const Field& field) const {
+  Consult(field);
+  const Value own = field.get(*card_);
+  return std::ranges::all_of(scope_->like_cards, [&](const v1::Device* other) {
+    return other == card_ || field.get(*other) == own;
+  });
+}
+
 Growth Facts::GrowthOf(const Field& counter) const {
   Consult(counter);
   return lsxpu::GrowthOf(counter, scope_->earlier, scope_->host, card_);

@@ -47,6 +47,8 @@ class Facts {
   Reading ReadingOf(const Field& field) const;
   // For a comparison with another card.
   Fact FactOf(const Field& field) const;
+  // Whether each card of its product has the same value, or like this one has none.
+  bool IsAsOnLikeCards(const Field& field) const;
   // Since the earlier look.
   Growth GrowthOf(const Field& counter) const;
   // Its driver works, whatever a mask hides. Needs the field `state`.

@@ -25,6 +25,7 @@ std::vector<Facts> SameBoards(const Facts& card) {
   std::erase_if(boards, [](const Facts& other) { return !other.Works(); });
   for (const Field* field :
        Fields{&field::kModel, &field::kPciSubsystemId, &field::kPartitionMode}) {
+    if (card.IsAsOnLikeCards(*field)) continue;
     const Fact own = card.FactOf(*field);
     std::erase_if(boards, [&](const Facts& other) {
       return IsSame(own, other.FactOf(*field)) == Truth::kFalse;
@@ -38,6 +39,7 @@ std::optional<Opinion> JudgeOddCard(const Facts& card) {
   if (boards.size() < 2) return {{v1::SEVERITY_SKIPPED, "the host has no like card"}};
   std::map<v1::Severity, List> differences;
   for (const Field* field : SettingsOfLikeCards()) {
+    if (card.IsAsOnLikeCards(*field)) continue;
     std::map<Value, size_t> votes;
     size_t voters = 0;
     for (const Facts& board : boards) {

@@ -9,7 +9,7 @@
 namespace lsxpu {
 
 std::string TextStyle::Paint(std::string_view text, Tone tone) const {
-  constexpr std::array<std::string_view, 6> kCodes = {"", "1", "2", "32", "33", "31"};
+  constexpr std::array<std::string_view, 5> kCodes = {"", "1", "2", "33", "31"};
   if (!colour || tone == Tone::kPlain || text.empty()) return std::string(text);
   return std::string("\x1b[")
       .append(kCodes.at(static_cast<size_t>(tone)))

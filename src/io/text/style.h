@@ -7,7 +7,7 @@
 
 namespace lsxpu {
 
-enum class Tone { kPlain, kBold, kFaint, kGood, kCaution, kBad };
+enum class Tone { kPlain, kBold, kFaint, kCaution, kBad };
 
 struct TextStyle {
   std::string Paint(std::string_view text, Tone tone) const;

@@ -42,6 +42,11 @@ class Probe {
   // Waits until the probe ends or the deadline passes, and records on the host how it ended. One
   // that was never started is "skipped".
   Findings Wait(Role role, v1::Host& host);
+  // The same, for one that tells nothing of a host.
+  Findings Wait() {
+    v1::Host none;
+    return Wait(Role::kDescribes, none);
+  }
 
  private:
   friend class ProbePool;

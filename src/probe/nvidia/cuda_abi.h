@@ -36,6 +36,7 @@ inline constexpr int kContained = 226;
 inline constexpr int kNotFound = 500;
 inline constexpr int kIllegalAddress = 700;
 inline constexpr int kLaunchTimeout = 702;
+inline constexpr int kPeerAccessIsOn = 704;
 inline constexpr int kTooManyPeers = 711;
 inline constexpr int kFirstKernelFault = 714;
 inline constexpr int kLastKernelFault = 719;
@@ -81,6 +82,7 @@ inline constexpr Symbol<int(int*, int, Device)> kGetAttribute{"cuDeviceGetAttrib
 
 // Only `test` calls these.
 inline constexpr Symbol<int(Context*, Device)> kRetainContext{"cuDevicePrimaryCtxRetain"};
+inline constexpr Symbol<int(Device)> kReleaseContext{"cuDevicePrimaryCtxRelease_v2"};
 inline constexpr Symbol<int(Context)> kSetContext{"cuCtxSetCurrent"};
 inline constexpr Symbol<int()> kSynchronize{"cuCtxSynchronize"};
 inline constexpr Symbol<int(int*, Device, Device)> kCanAccessPeer{"cuDeviceCanAccessPeer"};

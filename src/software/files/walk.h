@@ -22,6 +22,7 @@ class Walk {
   // Those that may be binaries. Links come last, so that a file goes by its own name.
   const std::vector<std::string>& files() const { return files_; }
   const std::vector<std::string>& folders() const { return folders_; }
+  void NoteUnread(const Omission& file) { passed_over_.unread.push_back(file); }
   const PassedOver& passed_over() const { return passed_over_; }
 
  private:

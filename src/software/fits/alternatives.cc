@@ -10,12 +10,14 @@ namespace {
 
 bool IsNumber(std::string_view word) { return !word.empty() && std::ranges::all_of(word, IsDigit); }
 
-bool NamesVariant(std::string_view word) {
+bool NamesVariant(std::string_view word, bool after_vendor) {
   for (const std::string_view vendor : {"cuda", "rocm", "hip", "jetpack"}) {
     if (ConsumePrefix(word, vendor))
       return word.empty() || IsNumber(word.substr(0, word.size() - (word.ends_with('x') ? 1 : 0)));
   }
-  return (ConsumePrefix(word, "cu") || ConsumePrefix(word, "v")) && IsNumber(word);
+  // v12 is a CUDA. v1 and v2 are generations of a kernel, of which a program may load both.
+  return (ConsumePrefix(word, "cu") && IsNumber(word)) ||
+         (ConsumePrefix(word, "v") && IsNumber(word) && (word.size() > 1 || after_vendor));
 }
 
 }  // namespace
@@ -34,7 +36,8 @@ std::string WithoutVariant(std::string_view path, bool any_number) {
     // As in a folder 12.4/.
     const bool dotted =
         piece[0] == '/' && end + 1 < path.size() && path[end] == '.' && IsDigit(path[end + 1]);
-    const bool variant = NamesVariant(word) || (IsNumber(word) && (in_variant || dotted));
+    const bool variant =
+        NamesVariant(word, in_variant) || (IsNumber(word) && (in_variant || dotted));
     if (!variant) key += piece;
     if (variant && !in_variant) key += piece[0] == '/' ? "/@" : "@";
     in_variant = variant;

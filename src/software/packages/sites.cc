@@ -9,7 +9,8 @@
 namespace lsxpu {
 namespace {
 
-void AddHookedFolders(const FileTree& tree, const Site& site, std::vector<Site>& sites) {
+void AddHookedFolders(const FileTree& tree, const Site& site, Walk& walk,
+                      std::vector<Site>& sites) {
   for (const std::string& name : tree.Names(site.folder)) {
     const bool finder = MatchesAny("__editable__*_finder.py", name);
     if (!finder && !name.ends_with(".pth")) continue;
@@ -20,6 +21,8 @@ void AddHookedFolders(const FileTree& tree, const Site& site, std::vector<Site>&
       // A finder names a lone extension without its ending.
       if (finder && !tree.IsFolder(folder) && tree.IsFolder(FolderOf(folder)))
         folder = FolderOf(folder);
+      if (!tree.Status(folder) && name.starts_with("__editable__"))
+        walk.NoteUnread({hook, "it names the folder " + folder + ", which is not there"});
       if (tree.IsFolder(folder))
         sites.push_back(
             {folder, site.home, SiteAround(folder) == folder ? std::nullopt : std::optional(hook)});
@@ -28,7 +31,7 @@ void AddHookedFolders(const FileTree& tree, const Site& site, std::vector<Site>&
 }
 
 // The user's packages, and then those of the Python that made the venv.
-void AddSystemSites(const FileTree& tree, const Site& site, std::vector<Site>& sites) {
+void AddSystemSites(const FileTree& tree, const Site& site, Walk& walk, std::vector<Site>& sites) {
   const std::string settings = tree.Text(PathIn(site.folder, "../../../pyvenv.cfg")).value_or("");
   if (Lower(FindSetting(settings, "include-system-site-packages").value_or("")) != "true") return;
   const std::string python = BaseName(FolderOf(tree.Resolve(site.folder).value_or("")));
@@ -45,7 +48,7 @@ void AddSystemSites(const FileTree& tree, const Site& site, std::vector<Site>& s
     if (!tree.IsFolder(folder)) continue;
     const Site added = {Normalized(folder), site.home};
     sites.push_back(added);
-    AddHookedFolders(tree, added, sites);
+    AddHookedFolders(tree, added, walk, sites);
   }
 }
 
@@ -67,8 +70,8 @@ std::vector<Site> FindSites(const FileTree& tree, Walk& walk) {
     sites.push_back(site);
     // Who names one package does not ask about the others.
     if (!whole) return;
-    AddHookedFolders(tree, site, sites);
-    AddSystemSites(tree, site, sites);
+    AddHookedFolders(tree, site, walk, sites);
+    AddSystemSites(tree, site, walk, sites);
   };
   for (const std::string& folder : walk.folders()) {
     const auto around = SiteAround(Normalized(folder));

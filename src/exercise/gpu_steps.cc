@@ -1,10 +1,9 @@
-#include "exercise/steps.h"
+#include "exercise/gpu_steps.h"
 
 #include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <random>
 #include <set>
 
@@ -20,41 +19,8 @@ namespace {
 
 using arithmetic::Word;
 
-// The first is slow, while the link wakes up.
-constexpr int kRepeats = 3;
-constexpr const char* kArrivedWrong = "arrived wrong, though the driver reported no error";
-
-// A pattern that no earlier run or copy has left there.
-Region WithNewPattern(Region region) {
-  std::random_device random;
-  region.first = (Word{random()} << 32U) | random();
-  return region;
-}
-
 std::string SizeText(uint64_t bytes) {
   return FormatQuantity(static_cast<double>(bytes), v1::FieldInfo::BYTES);
-}
-
-v1::Finding WithRate(const char* step, const std::string& what, double rate) {
-  v1::Finding finding = MakeFinding(step, v1::SEVERITY_OK, what + " at " + FormatRate(rate));
-  finding.set_rate(static_cast<uint64_t>(rate));
-  return finding;
-}
-
-DriverLibrary StartDriver(const Workload& work) {
-  for (const auto& [name, value] : work.mask) setenv(name.c_str(), value.c_str(), 1);
-  // Or the driver writes the compiled kernels into the user's home.
-  setenv("CUDA_CACHE_DISABLE", "1", 1);
-  const auto driver = DriverLibrary::Load("libcuda.so.1", work.driver_dir, cuda::kNotFound);
-  if (!driver) throw std::runtime_error(driver.gap().reason);
-  Require(*driver, cuda::kInit, 0);
-  return *driver;
-}
-
-cuda::Device DeviceAt(const DriverLibrary& driver, int ordinal) {
-  cuda::Device device = 0;
-  Require(driver, cuda::kGetDevice, &device, ordinal);
-  return device;
 }
 
 bool WouldBeMpsClient(const DriverLibrary& driver, const SysDir& root) {
@@ -167,22 +133,6 @@ v1::Finding TestHostCopies(const CudaContext& gpu, Region tested, uint64_t large
   return WithRate(kHostCopyStep, "host copies", std::min(up, down));
 }
 
-// Returns whether the next step can follow.
-bool RunStep(const char* step, const Workload& work, Reporter& reporter,
-             const std::function<v1::Finding()>& run) {
-  reporter.findings().set_step(step);
-  reporter.Publish();
-  v1::Finding& finding = *reporter.findings().add_results();
-  try {
-    finding = run();
-  } catch (const CudaError& error) {
-    finding = JudgeDriverError(step, error, work.exclusive);
-  } catch (const std::exception& error) {
-    finding = MakeFinding(step, v1::SEVERITY_UNKNOWN, error.what());
-  }
-  return finding.severity() <= v1::SEVERITY_SKIPPED;
-}
-
 }  // namespace
 
 void ExerciseGpu(const Workload& work, const SysDir& root, Reporter& reporter) {
@@ -191,69 +141,27 @@ void ExerciseGpu(const Workload& work, const SysDir& root, Reporter& reporter) {
   const auto make_context = [&] {
     const DriverLibrary& started = driver.emplace(StartDriver(work));
     if (WouldBeMpsClient(started, root)) return NotUnderMps();
-    context.emplace(started, DeviceAt(started, 0));
+    const CudaContext& made = context.emplace(started, DeviceAt(started, 0));
+    // Our own context takes up to half of this.
+    constexpr size_t kMostOfAnIdleGpu = size_t{2} << 30U;
+    if (work.only_if_empty && made.memory().total - made.memory().free > kMostOfAnIdleGpu)
+      return MakeFinding(kNotTested, v1::SEVERITY_UNKNOWN, "not tested, since its memory is in use",
+                         "Name it for a light test beside its job.");
     return MakeFinding(kContextStep, v1::SEVERITY_OK, "context");
   };
   if (!RunStep(kContextStep, work, reporter, make_context) || !context) return;
   CudaContext& gpu = *context;
   std::vector<Region> parts;
   const auto test_memory = [&] {
-    parts = AllocateInParts(gpu, work.memory.Of(gpu.FreeMemory()));
+    parts = AllocateInParts(gpu, work.memory.Of(gpu.memory().free));
     return TestMemory(gpu, parts);
   };
   if (RunStep(kKernelStep, work, reporter, [&] { return TestKernels(gpu); }) &&
       RunStep(kMemoryStep, work, reporter, test_memory))
     RunStep(kHostCopyStep, work, reporter,
             [&] { return TestHostCopies(gpu, parts.front(), work.largest_copy); });
-}
-
-PeerCopier::Peer& PeerCopier::Open(int ordinal) {
-  if (const auto open = peers_.find(ordinal); open != peers_.end()) return open->second;
-  CudaContext context(driver(), DeviceAt(driver(), ordinal));
-  context.LoadKernels();
-  const Region buffer =
-      context.Allocate(std::min<uint64_t>(work_.largest_copy, context.FreeMemory() / 16));
-  return peers_.emplace(ordinal, Peer{context, buffer}).first->second;
-}
-
-const DriverLibrary& PeerCopier::driver() {
-  return driver_ ? *driver_ : driver_.emplace(StartDriver(work_));
-}
-
-v1::Finding PeerCopier::Copy(int from, int to) {
-  int reachable = 0;
-  Require(driver(), cuda::kCanAccessPeer, &reachable, DeviceAt(driver(), from),
-          DeviceAt(driver(), to));
-  if (reachable == 0) return NoPeerAccess();
-  const Peer& source = Open(from);
-  const Peer& target = Open(to);
-  // Or the driver copies through the host, which hides a bad path.
-  source.context.EnableAccessTo(target.context);
-  double rate = 0;
-  for (int repeat = 0; repeat < kRepeats; ++repeat) {
-    Region sent = WithNewPattern(source.buffer);
-    sent.count = std::min(sent.count, target.buffer.count);
-    Region received = sent;
-    received.address = target.buffer.address;
-    source.context.Fill(sent);
-    rate = std::max(rate, source.context.CopyToPeer(sent, target.context, received));
-    if (target.context.CountWrong(received) > 0)
-      return MakeFinding(kPeerCopyStep, v1::SEVERITY_FAILURE,
-                         fmt::format("the copy {}", kArrivedWrong));
-  }
-  return WithRate(kPeerCopyStep, "copies", rate);
-}
-
-void PeerCopier::CopyBothWays(int one, int other, Reporter& reporter) {
-  const bool first = RunStep(kPeerCopyStep, work_, reporter, [&] { return Copy(one, other); });
-  // An error stays in its context, so it ends the process.
-  if (!first || !RunStep(kPeerCopyStep, work_, reporter, [&] { return Copy(other, one); }))
-    return reporter.Conclude(v1::OUTCOME_ERROR, "");
-  // A GPU on PCIe has room for only eight peers.
-  if (peers_.contains(one) && peers_.contains(other)) {
-    peers_.at(one).context.DisableAccessTo(peers_.at(other).context);
-    peers_.at(other).context.DisableAccessTo(peers_.at(one).context);
-  }
+  reporter.Publish();
+  gpu.Release();
 }
 
 }  // namespace lsxpu
