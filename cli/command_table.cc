@@ -18,9 +18,11 @@ std::vector<Format> ReportFormats(std::initializer_list<Format> more = {}) {
 }
 
 std::vector<Command> MakeCommands() {
-  static const std::string kOfExport = "TARGET is one of " + Join(ExportNames(), ", ") +
-                                       ". On failure nothing is printed, except that env prints "
-                                       "false, and prometheus and labels what is known.";
+  using Group = Command::Group;
+  static const std::string kOfExport =
+      "TARGET is one of " + Join(ExportNames(), ", ") +
+      ". If it fails, nothing is printed, with three exceptions: env prints false, so that eval "
+      "fails too, and prometheus and labels print what is known.";
   const std::string probing = " --sysroot --driver-dir --timeout --task --debug";
   const std::string sources = " --from --host --from-attributes --input-format" + probing;
   const std::string report = " --format --json --no-header";
@@ -32,54 +34,62 @@ std::vector<Command> MakeCommands() {
       {.name = "list",
        .arguments = "[SEL...]",
        .run = RunList,
-       .summary = "One row for each device, usable or not (the default)",
-       .description =
-           "A device that this process cannot use is listed with its state and the reason.",
+       .group = Group::kLook,
+       .summary = "List every device, whether it is usable or not (the default)",
+       .description = "A device that this process cannot use is listed with its state and the "
+                      "reason. With --every it keeps reading, as nvidia-smi -l does.",
        .flags = listing + " --every --count",
        .formats = ReportFormats({Format::kMarkdown}),
-       .examples = {{"Keep a log",
+       .examples = {{"Log the load and power",
                      "lsxpu list gpu --every 1s --count 1 --columns time,name,utilization,power "
                      "--format csv"},
                     {"Add two columns", "lsxpu list gpu --columns +temperature,memory_free"},
-                    {"Hand the GPUs to jq", "lsxpu list gpu --json | jq -r '.devices[].uuid'"}}},
+                    {"Pass the GPUs to jq", "lsxpu list gpu --json | jq -r '.devices[].uuid'"}}},
       {.name = "props",
        .arguments = "[SEL...]",
        .run = RunProps,
-       .summary = "Every property of the selected devices",
-       .description = "A fact that is not known is left out. Exits 1 if nothing is selected.",
+       .group = Group::kLook,
+       .summary = "Show every property of the selected devices",
+       .description =
+           "A property that is not known is left out. The status is 1 if nothing is selected.",
        .flags = listing,
        .formats = ReportFormats(),
-       .examples = {{"All about the CPU", "lsxpu props cpu"},
+       .examples = {{"Show all about the CPU", "lsxpu props cpu"},
                     {"TensorFlow's message for one GPU",
                      "lsxpu props gpu:0 --as properties --format textproto"}}},
       {.name = "filter",
        .arguments = "[SEL...]",
        .run = RunFilter,
-       .summary = "The selected devices that this process can use",
+       .group = Group::kLook,
+       .summary = "List only the selected devices that this process can use",
        .description =
-           "Exits 1 if there is none, and 3 if it cannot be told whether a device belongs.",
+           "The status is 1 if there is none, and 3 if lsxpu cannot tell whether a device matches.",
        .flags = listing + " --job-filters --cluster-filters",
        .formats = ReportFormats(),
        .examples =
-           {{"Large, recent GPUs", "lsxpu filter --where 'cuda and memory >= 40GiB and cc >= 8.0'"},
+           {{"List large, recent GPUs",
+             "lsxpu filter --where 'cuda and memory >= 40GiB and cc >= 8.0'"},
             {"The same for a TensorFlow task",
              "lsxpu filter --where 'cc >= 8.0' --as job-filters --task /job:worker/task:0"}}},
       {.name = "ps",
        .arguments = "[SEL...]",
        .run = RunPs,
+       .group = Group::kLook,
        .summary = "Show who uses each GPU, who holds a lock, and who waits",
-       .description = "In a container a pid may be the host's, and then it has no user or command. "
-                      "Exits 3 if a GPU does not tell its processes.",
+       .description =
+           "In a container the driver may report the host's pids, and such a process is listed "
+           "without a user or command. The status is 3 if a GPU does not report its processes.",
        .flags = "--where --user --columns --units" + report + probing,
        .formats = ReportFormats(),
-       .examples = {{"Who is on the first GPU", "lsxpu ps cuda:0"}}},
+       .examples = {{"See who uses the first GPU", "lsxpu ps cuda:0"}}},
       {.name = "get",
        .arguments = "TERM",
        .run = RunGet,
-       .summary = "Bare values for a shell, one a line",
-       .description = "TERM is SEL.FIELD, host.FIELD, count(EXPR), or sum, min, max or same of "
-                      "(SEL.FIELD). Values are exact and in the field's own unit. If any is "
-                      "unknown, nothing is printed and the status is 3.",
+       .group = Group::kLook,
+       .summary = "Print bare values for a shell script, one on each line",
+       .description = "TERM is SEL.FIELD, host.FIELD or count(EXPR), or else sum, min, max or same "
+                      "of (SEL.FIELD). Values are exact, and in the unit that `lsxpu fields` "
+                      "names. If any value is unknown, nothing is printed and the status is 3.",
        .flags = "--where --all --units" + sources,
        .examples = {{"CPUs for make -j, within the cgroup's quota", "lsxpu get cpu.usable_cpus"},
                     {"The number of usable GPUs", "lsxpu get 'count(gpu)'"}},
@@ -90,10 +100,10 @@ std::vector<Command> MakeCommands() {
       {.name = "check",
        .arguments = "REQ...",
        .run = RunCheck,
-       .summary = "Turn requirements into an exit status",
-       .description =
-           "A failure says what was found and which devices came close. An unknown value satisfies "
-           "nothing, not even under not.",
+       .group = Group::kGate,
+       .summary = "Check your own requirements, such as a number of GPUs",
+       .description = "A failure says what was found, and which devices came close. A value that "
+                      "is unknown satisfies no requirement, not even one with `not`.",
        .flags = "--file --all" + report + sources,
        .formats = gate_formats,
        .examples =
@@ -105,9 +115,11 @@ std::vector<Command> MakeCommands() {
       {.name = "doctor",
        .arguments = "[SEL...]",
        .run = RunDoctor,
-       .summary = "Why a GPU cannot be used, and whether it is healthy",
-       .description = "Names the first broken layer and a remedy. Only a failure is exit 1, unless "
-                      "--fail-on says otherwise, and a machine without GPUs is healthy.",
+       .group = Group::kGate,
+       .summary = "Check that the machine and its GPUs are healthy",
+       .description = "It says why a GPU cannot be used, and gives a remedy for each fault. Only a "
+                      "failure makes the status 1, unless you give --fail-on warning. A machine "
+                      "without GPUs is healthy, so use `lsxpu check gpu` to demand one.",
        .flags = "--where --file --fail-on --since --save" + report + sources,
        .formats = gate_formats,
        .examples = {{"Examine this machine", "lsxpu doctor"},
@@ -116,59 +128,65 @@ std::vector<Command> MakeCommands() {
       {.name = "test",
        .arguments = "[SEL...]",
        .run = RunTest,
-       .summary = "Run work on the GPUs, and check that they compute correctly",
+       .group = Group::kGate,
+       .summary = "Run work on the GPUs, and check that the results are right",
        .description = "Makes a context, runs kernels on every SM, tests memory, and copies to the "
                       "host and between GPUs. A GPU that is in use is tested only if you name it. "
                       "Only NVIDIA's GPUs can be tested. This command has not yet met a real card: "
                       "it has run only against a simulated driver.",
        .flags = "--where --memory --wait --fail-on" + report + probing,
        .formats = gate_formats,
-       .examples = {{"As the first line of a CI job", "lsxpu test"},
-                    {"Nearly all the memory of one GPU, once it is free",
+       .examples = {{"Test every GPU, as the first line of a CI job", "lsxpu test"},
+                    {"Test most of one GPU's memory, once it is free",
                      "lsxpu test cuda:0 --memory 90% --wait 1h"}}},
       {.name = "fits",
        .arguments = "PATH...",
        .run = RunFits,
-       .summary = "Whether an environment, a wheel or a program will use the GPUs",
+       .group = Group::kGate,
+       .summary = "Check that an environment, wheel or program will use the GPUs",
        .description =
-           "Answers for each package whether it is built for these GPUs and this driver, and "
-           "whether the libraries and symbols that it needs are there. It only reads files, "
-           "and runs nothing. A pass does not promise every kernel.",
+           "For each package, it checks that the code is built for these GPUs and this driver, and "
+           "that the libraries and symbols which it needs are there. It only reads files, and runs "
+           "nothing. A pass does not promise that every kernel runs.",
        .flags = "--on --code-only --exclude --root --where --all" + report + sources,
        .formats = gate_formats,
-       .examples = {{"Before a job starts", "lsxpu fits .venv"},
-                    {"On which nodes it will run", "lsxpu fits .venv --from fleet.jsonl"}},
+       .examples = {{"Check an environment before a job starts", "lsxpu fits .venv"},
+                    {"Find the nodes on which it will run", "lsxpu fits .venv --from fleet.jsonl"}},
        .least_arguments = 1,
        .first = Offer::kFiles,
        .rest = Offer::kFiles},
       {.name = "topo",
        .arguments = "[SEL...]",
        .run = RunTopo,
-       .summary = "Links between GPUs, NUMA nodes, nearby CPUs and RDMA cards",
-       .description = "Text and dot show one entry for each card; JSON has each partition.",
+       .group = Group::kLook,
+       .summary = "Show the links between GPUs, CPUs and network adapters",
+       .description =
+           "Text and dot have one entry for each card, and JSON has one for each partition.",
        .flags = "--where" + report + sources,
        .formats = ReportFormats({Format::kDot}),
        .examples = {{"Draw the machine", "lsxpu topo --format dot | dot -Tsvg > topo.svg"}}},
       {.name = "exec",
        .arguments = "[SEL...] -- COMMAND...",
        .run = RunExec,
-       .summary = "Run a command on chosen GPUs",
-       .description = "Sets the visibility variables and becomes the command. It only narrows an "
-                      "inherited mask. A GPU that has failed, or that another job has locked, is "
-                      "taken only if you name it. "
-                      "Jobs that wait are served in the order in which they came. Its own failures "
-                      "are 125, 126 and 127.",
+       .group = Group::kRun,
+       .summary = "Run a command on GPUs that lsxpu picks, locks or waits for",
+       .description = "It sets CUDA_VISIBLE_DEVICES or the other vendors' variables, and never to "
+                      "more GPUs than they already allow. A GPU that has failed, or that another "
+                      "job has locked, is taken only if you name it. Jobs that wait are served in "
+                      "the order in which they came. The status is the command's, or 125 if lsxpu "
+                      "itself fails, 126 if the command cannot run, and 127 if it is not found.",
        .flags =
            "--where --count --lock --wait --rank --ctest --bind --mask --report --report-file" +
            probing,
-       .examples = {{"The two freest GPUs, and the CPUs near them",
+       .examples = {{"Run on the two GPUs with the most free memory, and the CPUs near them",
                      "lsxpu exec -n 2 --bind -- env"},
-                    {"Two GPUs of my own, as soon as they are free",
+                    {"Wait for two idle GPUs, lock them, and report what the job used",
                      "lsxpu exec -n 2 --where idle --wait 2h --report -- python train.py"}}},
       {.name = "export",
        .arguments = "TARGET [SEL...]",
        .run = RunExport,
-       .summary = "The selected GPUs as another tool wants them",
+       .group = Group::kRun,
+       .summary = "Print GPU settings for a shell, CMake, Slurm or Prometheus",
        .description = kOfExport,
        .flags = "--where --all --count --mask --output" + sources,
        .examples = {{"Narrow this shell to one GPU", "eval \"$(lsxpu export env -n 1)\""},
@@ -179,9 +197,10 @@ std::vector<Command> MakeCommands() {
       {.name = "snapshot",
        .arguments = "",
        .run = RunSnapshot,
-       .summary = "Save everything, for --from and diff",
-       .description = "Prints one line of JSON, so that joined snapshots are a fleet. With --from "
-                      "it converts and merges.",
+       .group = Group::kFleet,
+       .summary = "Save all that lsxpu finds, to read it later with --from",
+       .description = "It prints one line of JSON, so that the snapshots of many hosts can be "
+                      "joined with cat. With --from, it converts and merges snapshots.",
        .flags = "--output --redact --format --json" + sources,
        .formats = MessageFormats(),
        .examples = {{"Keep a baseline", "lsxpu snapshot --output baseline.json"}},
@@ -191,10 +210,11 @@ std::vector<Command> MakeCommands() {
       {.name = "diff",
        .arguments = "OLD [NEW]",
        .run = RunDiff,
-       .summary = "What changed since a snapshot",
-       .description = "NEW is this machine when left out. Devices are matched by identity, and "
-                      "volatile fields are "
-                      "ignored. Exits 1 if anything changed.",
+       .group = Group::kFleet,
+       .summary = "Show what has changed since a snapshot",
+       .description =
+           "If NEW is left out, OLD is compared with this machine. Readings that change all the "
+           "time, such as temperature, are ignored. The status is 1 if anything has changed.",
        .flags = report + " --ignore --from --host --input-format" + probing,
        .formats = ReportFormats({Format::kMarkdown}),
        .examples = {{"Look for drift", "lsxpu diff baseline.json"}},
@@ -205,9 +225,10 @@ std::vector<Command> MakeCommands() {
       {.name = "outliers",
        .arguments = "",
        .run = RunOutliers,
-       .summary = "Group the hosts of a fleet and name the odd ones",
-       .description =
-           "Prints the majority once, and then how the others differ. Exits 1 if any does.",
+       .group = Group::kFleet,
+       .summary = "Find the hosts of a fleet that differ from the rest",
+       .description = "It prints the most common configuration once, and then how each other host "
+                      "differs from it. The status is 1 if any host differs.",
        .flags = "--baseline --ignore" + report + sources,
        .formats = ReportFormats({Format::kMarkdown}),
        .examples = {{"Find the odd node", "lsxpu outliers --from fleet.jsonl"}},
@@ -217,12 +238,13 @@ std::vector<Command> MakeCommands() {
       {.name = "capture",
        .arguments = "DIR",
        .run = RunCapture,
-       .summary = "Copy what lsxpu reads, for --sysroot and bug reports",
-       .description =
-           "The copy holds no host name, user name, serial, UUID or network address. DIR must be "
-           "new or empty. What the drivers' libraries answer is in its redacted snapshot.json.",
+       .group = Group::kOther,
+       .summary = "Copy the files that lsxpu reads, for a bug report",
+       .description = "The copy holds no host name, user name, serial number, UUID or network "
+                      "address, and --sysroot reads it. DIR must be new or empty. The answers of "
+                      "the drivers' libraries are in its redacted snapshot.json.",
        .flags = probing,
-       .examples = {{"For a bug report", "lsxpu capture \"$(mktemp -d)\""}},
+       .examples = {{"Make a capture in a new folder", "lsxpu capture \"$(mktemp -d)\""}},
        .least_arguments = 1,
        .most_arguments = 1,
        .first = Offer::kFolders,
@@ -230,8 +252,10 @@ std::vector<Command> MakeCommands() {
       {.name = "autotune show",
        .arguments = "FILE",
        .run = RunAutotuneShow,
-       .summary = "The winners in XLA's or TensorFlow's autotuning data",
-       .description = "Reads an AutotuningLog, an AutotuningLogs dump or an AutotuneResults cache.",
+       .group = Group::kOther,
+       .summary = "Show the winners in XLA's or TensorFlow's autotuning data",
+       .description =
+           "It reads an AutotuningLog, an AutotuningLogs dump or an AutotuneResults cache.",
        .flags = "--message --input-format" + report,
        .formats = ReportFormats(),
        .examples = {{"Read a cache", "lsxpu autotune show cache.txtpb"}},
@@ -242,10 +266,10 @@ std::vector<Command> MakeCommands() {
       {.name = "autotune verify",
        .arguments = "FILE [SEL...]",
        .run = RunAutotuneVerify,
-       .summary = "Whether autotuning data fits these GPUs and libraries",
-       .description = "Exits 0 if every selected GPU is covered, 1 if not or if there is no GPU, "
-                      "and 3 if the file "
-                      "does not identify a device.",
+       .group = Group::kOther,
+       .summary = "Check that autotuning data was made for these GPUs",
+       .description = "The status is 0 if the file covers every selected GPU, 1 if it does not or "
+                      "there is no GPU, and 3 if the file does not identify a device.",
        .flags = "--message --where --all" + report + sources,
        .formats = verdict_formats,
        .examples = {{"Catch a stale cache in CI", "lsxpu autotune verify cache.txtpb"}},
@@ -254,8 +278,9 @@ std::vector<Command> MakeCommands() {
       {.name = "fields",
        .arguments = "",
        .run = RunFields,
-       .summary = "Every field, with its type, unit and meaning",
-       .description = "These names serve in --columns, in expressions and in JSON.",
+       .group = Group::kOther,
+       .summary = "List every field, with its type, unit and meaning",
+       .description = "Use these names in --columns and in expressions. JSON has the same ones.",
        .flags = report,
        .formats = ReportFormats(),
        .examples = {{"Look a field up", "lsxpu fields | grep memory"}},
@@ -265,8 +290,9 @@ std::vector<Command> MakeCommands() {
       {.name = "generate",
        .arguments = "man|bash|zsh|fish",
        .run = RunGenerate,
+       .group = Group::kOther,
        .summary = "Print the manual page or a shell's completions",
-       .description = "For a binary that was copied and not installed.",
+       .description = "Use it with a binary that was copied and not installed.",
        .examples = {{"Complete in this bash", "source <(lsxpu generate bash)"}},
        .least_arguments = 1,
        .most_arguments = 1,

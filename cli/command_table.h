@@ -14,6 +14,9 @@
 namespace lsxpu {
 
 struct Command {
+  // What people want to do, by which --help sorts them.
+  enum class Group : uint8_t { kGate, kRun, kLook, kFleet, kOther };
+
   struct Example {
     std::string_view purpose;
     std::string_view line;
@@ -27,6 +30,7 @@ struct Command {
   std::string_view name;
   std::string_view arguments;
   Truth (*run)(const Options&, Console&);
+  Group group;
   std::string_view summary;
   std::string_view description;
   // Names, between blanks.

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "io/message_writer.h"
+#include "io/encoding/message_writer.h"
 #include "io/text/style.h"
 #include "model/error.h"
 #include "options.h"

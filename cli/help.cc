@@ -54,19 +54,27 @@ std::string GeneralHelp(const TextStyle& style) {
   const TextStyle prose = ForProse(style);
   std::string text =
       "lsxpu: " + std::string(kTagline) + "\n\nusage: lsxpu [COMMAND] [ARGUMENTS] [FLAGS]\n";
-  text += HelpHeading("Commands", prose);
-  for (const Command& command : Commands())
-    text += HelpEntry(command.name, command.summary, 19, prose);
+  using Group = Command::Group;
+  for (const auto& [group, title] :
+       {std::pair(Group::kGate, "Find out whether a job will run"),
+        std::pair(Group::kRun, "Run a job"), std::pair(Group::kLook, "Look at this machine"),
+        std::pair(Group::kFleet, "Save and compare machines"),
+        std::pair(Group::kOther, "Other commands")}) {
+    text += HelpHeading(title, prose);
+    for (const Command& command : Commands()) {
+      if (command.group == group) text += HelpEntry(command.name, command.summary, 19, prose);
+    }
+  }
   text += SectionText(SelectorsSection(), prose) + HelpHeading("Examples", prose);
   for (const Command& command : Commands()) {
-    if (command.name == "list" || command.name == "get" || command.name == "check") {
+    if (std::ranges::count(Words("list check doctor exec"), command.name) > 0) {
       text += HelpExample(command.examples.front(), prose);
     }
   }
   return text + SectionText(ExitStatusSection(), prose) + "\n" +
          prose.Indent(0,
-                      "`lsxpu COMMAND --help` shows a command's flags, such as --json, and `lsxpu "
-                      "--version` the version.");
+                      "Run `lsxpu COMMAND --help` for a command's flags and examples, and `lsxpu "
+                      "--version` for the version.");
 }
 
 std::string CommandHelp(const Command& command, const TextStyle& style) {

@@ -6,7 +6,7 @@
 #include "command_line.h"
 #include "commands/commands.h"
 #include "help.h"
-#include "io/message_reader.h"
+#include "io/encoding/message_reader.h"
 #include "launch/program.h"
 #include "model/file_descriptor.h"
 #include "version.h"

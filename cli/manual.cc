@@ -50,7 +50,8 @@ std::string ManualCommand(const Command& command) {
 
 std::string ManualFields() {
   std::string text =
-      ".SH FIELDS\ndiff compares identity and configuration, and outliers only configuration.\n";
+      ".SH FIELDS\nEach field has a class. diff compares the classes identity and configuration, "
+      "and outliers compares only configuration.\n";
   std::string topic;
   const v1::FieldList list = DescribeFields();
   for (const v1::FieldDescription& field : list.fields()) {
@@ -78,11 +79,15 @@ lsxpu \- {}
 .SH SYNOPSIS
 \fBlsxpu\fR [\fICOMMAND\fR] [\fIARGUMENTS\fR] [\fIFLAGS\fR]
 .SH DESCRIPTION
-lsxpu finds the CPUs and the NVIDIA and AMD GPUs, says which of them this process can use,
-and prints them as text, JSON or protobuf.
-A fact that is not known is absent, and satisfies no condition.
-Every probe runs behind a deadline.
-It changes no device setting, needs no root and opens no network connection.
+lsxpu finds a machine's CPUs, GPUs, accelerators and RDMA ports, and prints them as text, JSON or protobuf.
+It also tells whether a job will run:
+doctor checks the machine, test checks the GPUs' results, fits checks your software,
+and exec finds the job its GPUs.
+.PP
+A value that could not be read is left out, and never counts as a pass.
+A driver that hangs costs no more than the timeout.
+lsxpu changes no device setting, needs no root and opens no network connection.
+Only test starts work on a GPU.
 .SH COMMANDS
 )",
                                  Release(), kTagline);

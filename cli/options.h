@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "io/format.h"
+#include "io/encoding/format.h"
 
 namespace lsxpu {
 

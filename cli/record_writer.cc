@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "device_writer.h"
-#include "io/csv.h"
-#include "io/markdown.h"
+#include "io/encoding/csv.h"
+#include "io/reports/markdown.h"
 #include "io/text/devices.h"
 #include "io/text/host_blocks.h"
 #include "model/strings.h"

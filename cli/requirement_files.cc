@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "io/input.h"
+#include "io/files/input.h"
 
 namespace lsxpu {
 

@@ -12,7 +12,7 @@ Format FormatOfSnapshot(const std::string& flag, const std::optional<std::string
   if (!path) return Format::kJson;
   if (Lower(*path).ends_with(".jsonl")) return Format::kJsonl;
   if (const auto format = FormatOfPath(*path)) return *format;
-  throw Error(flag + ": the extension of " + Quoted(*path) + " does not tell a format",
+  throw Error(flag + ": the extension of " + Quoted(*path) + " does not show a format",
               std::string("name it .json, .jsonl, .txtpb or .pb") +
                   (flag == "--output" ? ", or give --format" : ""));
 }

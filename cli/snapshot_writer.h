@@ -4,8 +4,8 @@
 #include <string>
 
 #include "console.h"
-#include "io/message_writer.h"
-#include "io/output_file.h"
+#include "io/encoding/message_writer.h"
+#include "io/files/output_file.h"
 
 namespace lsxpu {
 

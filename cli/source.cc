@@ -7,9 +7,9 @@
 
 #include "analysis/derived.h"
 #include "convert/tf_attributes.h"
-#include "io/fleet_reader.h"
-#include "io/input.h"
-#include "io/message_reader.h"
+#include "io/encoding/message_reader.h"
+#include "io/files/input.h"
+#include "io/fleet/fleet_reader.h"
 #include "model/environment.h"
 #include "model/fields.h"
 #include "model/inventory.h"
@@ -28,7 +28,7 @@ void RequireOneSource(const Options& options) {
     throw Error("--from and --from-attributes exclude each other");
   if ((!options.from.empty() || options.from_attributes) &&
       (options.sysroot || options.driver_dir)) {
-    throw Error(file_flag + " reads saved facts, so " +
+    throw Error(file_flag + " reads a saved file, so " +
                 (options.sysroot ? "--sysroot" : "--driver-dir") + " cannot apply");
   }
   if (!options.hosts.empty() && options.from.empty())
@@ -47,8 +47,9 @@ void RequireOneSource(const Options& options) {
 std::chrono::milliseconds TimeoutOf(const Options& options) {
   if (!options.timeout) return ProbeOptions().timeout;
   if (const auto timeout = ParseDuration(*options.timeout)) return *timeout;
-  throw Error("--timeout: " + Quoted(*options.timeout) + " is no duration from 1ms to a day",
-              "write it like 10s or 500ms");
+  throw Error(
+      "--timeout: " + Quoted(*options.timeout) + " is not a duration between 1ms and one day",
+      "write it like 10s or 500ms");
 }
 
 MaskStyle MaskStyleOf(const Options& options) {
@@ -68,7 +69,7 @@ v1::Severity FailingSeverity(const Options& options) {
 const Scale* UnitsOf(const Options& options) {
   const Scale* scale = options.units ? FindScale(*options.units, v1::FieldInfo::BYTES) : nullptr;
   if (options.units && scale == nullptr)
-    throw Error("--units: " + Quoted(*options.units) + " is no unit of size",
+    throw Error("--units: " + Quoted(*options.units) + " is not a unit of size",
                 "write it like MiB or GB");
   return scale;
 }
@@ -108,7 +109,7 @@ ProbeOptions Source::Probing(Needs needs) const {
 
 v1::Host& Source::Sample(Needs needs, const std::optional<Fields>& fields) {
   if (saved() || options_.from_attributes)
-    throw Error("--every reads this machine, and no saved facts");
+    throw Error("--every reads only this machine, and not a saved file");
   needs = WithNumbering(needs);
   if (!sampler_) sampler_ = std::make_unique<Sampler>(Probing(needs));
   v1::Host& host = fields ? sampler_->Read(needs, *fields) : sampler_->Read(needs);
@@ -161,7 +162,7 @@ void Source::Announce(const v1::Host& host, Kinds kinds) {
   for (const std::string& address : host.missing_cards()) {
     if (!quiet_ && kinds.Meets(GpuKinds()))
       console_.Warn(Prefix(host) + "the card at " + Printable(address) +
-                    " has left PCI, and is not counted; see `lsxpu doctor`");
+                    " has left the PCI bus, and is not counted; see `lsxpu doctor`");
   }
   for (const v1::Notice& notice : host.notices()) {
     if (!quiet_ && notice.suspect() && kinds.Meets(KindsOfType(notice.kind())))

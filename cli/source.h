@@ -9,7 +9,7 @@
 
 #include "console.h"
 #include "convert/visibility.h"
-#include "io/fleet_reader.h"
+#include "io/fleet/fleet_reader.h"
 #include "lsxpu/v1/inventory.pb.h"
 #include "lsxpu/v1/reports.pb.h"
 #include "model/passed_over.h"

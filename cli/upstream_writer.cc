@@ -40,8 +40,7 @@ class UpstreamWriter : public DeviceWriter {
         source_(source),
         console_(console),
         sink_(console.SinkFor(format_)) {
-    if (options.columns)
-      throw Error("--columns shapes our own record, and not the messages of --as");
+    if (options.columns) throw Error("--columns does not work with --as");
     if (format_ == Format::kCsv || format_ == Format::kMarkdown)
       throw Error(std::string("an upstream message has no ") +
                       (format_ == Format::kCsv ? "CSV" : "Markdown") + " form",

@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "console.h"
-#include "io/ci_report.h"
-#include "io/left_out_rows.h"
-#include "io/oneline.h"
+#include "io/reports/ci_report.h"
+#include "io/reports/left_out_rows.h"
+#include "io/reports/oneline.h"
 #include "io/text/host_blocks.h"
 #include "io/text/test_results.h"
 #include "io/text/verdicts.h"
@@ -91,7 +91,7 @@ class VerdictWriter {
       if (std::is_same_v<Report, v1::DoctorReport>)
         console_.Write(
             style_.Paint(
-                "A host that lacks a GPU passes here; `lsxpu outliers` or --file finds it.",
+                "A host that lacks a GPU still passes. Use `lsxpu outliers` or --file to find one.",
                 Tone::kFaint) +
             "\n");
     }

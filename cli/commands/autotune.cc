@@ -6,9 +6,9 @@
 
 #include "analysis/tuned_device.h"
 #include "commands/commands.h"
-#include "io/autotune_file.h"
-#include "io/input.h"
-#include "io/message_reader.h"
+#include "io/encoding/autotune_file.h"
+#include "io/encoding/message_reader.h"
+#include "io/files/input.h"
 #include "io/text/operations.h"
 #include "model/printable.h"
 #include "query/selection.h"

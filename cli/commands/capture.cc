@@ -6,8 +6,8 @@
 
 #include "analysis/redact.h"
 #include "commands/commands.h"
-#include "io/message_writer.h"
-#include "io/output_file.h"
+#include "io/encoding/message_writer.h"
+#include "io/files/output_file.h"
 #include "model/inventory.h"
 #include "model/printable.h"
 #include "source.h"
@@ -43,7 +43,7 @@ Truth RunCapture(const Options& options, Console& console) {
   OutputFile file(folder + "/snapshot.json");
   file.Write(Encode(snapshot, Format::kJson));
   file.Commit();
-  console.Note(why_partial ? "the capture is not whole: " + *why_partial
+  console.Note(why_partial ? "the capture is incomplete: " + *why_partial
                            : "`lsxpu --sysroot " + folder + "` replays it");
   return why_partial ? Truth::kUnknown : Truth::kTrue;
 }

@@ -15,7 +15,7 @@ std::vector<Requirement> ReadRequirements(const Options& options) {
     requirements.push_back(Requirement::Parse(text));
   std::ranges::move(ReadRequirementFiles(options), std::back_inserter(requirements));
   if (requirements.empty())
-    throw Error("no requirement is given", "write one like 'count(gpu) >= 1', or use --file");
+    throw Error("a requirement is missing", "write one like 'count(gpu) >= 1', or use --file");
   return requirements;
 }
 

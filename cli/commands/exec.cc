@@ -4,7 +4,7 @@
 #include <cstdlib>
 
 #include "commands/commands.h"
-#include "io/output_file.h"
+#include "io/files/output_file.h"
 #include "io/text/usage.h"
 #include "launch/bind.h"
 #include "launch/ctest.h"
@@ -58,8 +58,9 @@ class Launcher {
     const v1::Host unlocked = locks ? v1::Host() : Probe();
     const GpuChoice::Result chosen = locks ? queue_.Take(wait) : Choose(unlocked);
     if (chosen.found.truth != Truth::kTrue)
-      throw Error(chosen.found.reason,
-                  "`lsxpu ps` shows who uses what, and `lsxpu doctor` why a GPU is not usable");
+      throw Error(
+          chosen.found.reason,
+          "`lsxpu ps` shows who is using the GPUs, and `lsxpu doctor` shows why one is not usable");
     const v1::Host& host = locks ? queue_.host() : unlocked;
     const std::unique_ptr<JobFile> lock = queue_.ReleaseLock();
     const Variables variables = VisibilityFor(host, chosen.gpus, style_);
@@ -94,25 +95,27 @@ class Launcher {
         chosen.gpus.size() == of_ctest_.size())
       return chosen;
     if (chosen.gpus.size() < of_ctest_.size() && !options_.where.empty())
-      return {{Truth::kFalse, "a GPU that CTest gave does not fit --where"}};
+      return {{Truth::kFalse, "a GPU that CTest gave does not match --where"}};
     throw Error(fmt::format("--ctest: CTest gave {}, and {} have those ordinals",
                             Counted(of_ctest_.size(), "GPU"), chosen.gpus.size()),
                 "select the vendor that the resource file was written for");
   }
 
   void SayWaiting(const std::string& reason) const {
+    const std::string wait = options_.wait.value_or("forever");
     console_.Note(fmt::format(
-        "waiting{} for {}{}{}: {}",
-        options_.wait == "forever" ? "" : " up to " + options_.wait.value_or(""),
+        "waiting{} for {}{}: {}",
+        wait == "forever" ? "" : " up to " + wait + (IsDigit(wait.back()) ? " s" : ""),
         options_.count ? Counted(choice_.Wanted({}), "GPU") : "the selected GPUs",
-        options_.where.empty() ? "" : " where ", fmt::join(options_.where, " and "), reason));
+        options_.where.empty() ? "" : " that match --where '" + Join(options_.where, " and ") + "'",
+        reason));
   }
 
   void Bind(const v1::Host& host, const Devices& gpus) const {
     Devices of_ranks = rank_ ? choice_.InRankOrder(host) : Devices();
     if (rank_ && rank_->count) of_ranks.resize(std::min(of_ranks.size(), *rank_->count));
     if (const auto why_not = BindNear(gpus, of_ranks))
-      console_.Warn("--bind: " + *why_not + ", so the affinity stays");
+      console_.Warn("--bind: " + *why_not + ", so the command may run on any allowed CPU");
   }
 
   [[noreturn]] void RunAndReport(const v1::Host& host, const Devices& gpus, JobFile* lock,
@@ -164,7 +167,8 @@ class Launcher {
 
 Truth RunExec(const Options& options, Console& console) {
   if (options.program.empty())
-    throw Error("no command is given", "put it after --, as in lsxpu exec -n 1 -- python train.py");
+    throw Error("the command to run is missing",
+                "put it after --, as in lsxpu exec -n 1 -- python train.py");
   // It returns only by throwing.
   Launcher(options, console).Run();
   return Truth::kUnknown;

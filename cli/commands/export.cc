@@ -2,14 +2,14 @@
 #include "analysis/whole_node.h"
 #include "commands/commands.h"
 #include "convert/exports.h"
-#include "io/output_file.h"
+#include "io/files/output_file.h"
 #include "source.h"
 
 namespace lsxpu {
 namespace {
 
-Judgement ExportChosenGpus(const Export& target, const Options& options, Console& console,
-                           Exporter& exporter) {
+ExplainedTruth ExportChosenGpus(const Export& target, const Options& options, Console& console,
+                                Exporter& exporter) {
   const GpuChoice choice({options.arguments.begin() + 1, options.arguments.end()}, options.where,
                          {.condition = std::string(target.condition),
                           .required = target.required,
@@ -31,8 +31,8 @@ Judgement ExportChosenGpus(const Export& target, const Options& options, Console
   return search.result();
 }
 
-Judgement ExportWholeNode(const Export& target, const Options& options, Console& console,
-                          Exporter& exporter) {
+ExplainedTruth ExportWholeNode(const Export& target, const Options& options, Console& console,
+                               Exporter& exporter) {
   if (options.count)
     throw Error(options.arguments.front() + " describes a whole node, so it takes no -n");
   const WholeNode node({options.arguments.begin() + 1, options.arguments.end()}, options.where,
@@ -50,8 +50,8 @@ Judgement ExportWholeNode(const Export& target, const Options& options, Console&
   return search.result();
 }
 
-Judgement ExportReport(const Export& target, const Options& options, Console& console,
-                       Exporter& exporter) {
+ExplainedTruth ExportReport(const Export& target, const Options& options, Console& console,
+                            Exporter& exporter) {
   if (options.count)
     throw Error(options.arguments.front() + " describes devices, and -n chooses them");
   if (target.of_whole_node && (options.arguments.size() > 1 || !options.where.empty()))
@@ -74,7 +74,7 @@ Truth RunExport(const Options& options, Console& console) {
   const Export& target = FindExport(options.arguments.front());
   if (options.mask && !target.is_mask) throw Error("--mask applies only to the target env");
   const auto exporter = target.make(MaskStyleOf(options));
-  const Judgement found =
+  const ExplainedTruth found =
       (target.reports         ? ExportReport
        : target.of_whole_node ? ExportWholeNode
                               : ExportChosenGpus)(target, options, console, *exporter);

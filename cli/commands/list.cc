@@ -64,17 +64,17 @@ void Repeat(const Options& options, const std::function<void()>& round) {
   using Clock = std::chrono::steady_clock;
   const auto interval = ParseDuration(options.every.value_or(""));
   if (!interval)
-    throw Error(
-        "--every: " + Quoted(options.every.value_or("")) + " is no duration from 1ms to a day",
-        "write it like 1s or 200ms");
+    throw Error("--every: " + Quoted(options.every.value_or("")) +
+                    " is not a duration between 1ms and one day",
+                "write it like 1s or 200ms");
   const uint64_t rounds =
       options.count ? ParseInteger<uint64_t>(*options.count).value_or(0) : UINT64_MAX;
   if (rounds == 0)
-    throw Error("--count: " + Quoted(options.count.value_or("")) + " is no number of rounds",
+    throw Error("--count: " + Quoted(options.count.value_or("")) + " is not a number of rounds",
                 "give 1 or more");
   const Format format = options.format.value_or(Format::kText);
   if (options.as || (format != Format::kText && format != Format::kCsv && format != Format::kJsonl))
-    throw Error("--every prints our own record as text, csv or jsonl",
+    throw Error("--every prints only text, csv or jsonl, and does not work with --as",
                 "for JSON, give --format jsonl");
   const Clock::time_point start = Clock::now();
   for (uint64_t done = 0; done < rounds; ++done) {
@@ -86,8 +86,7 @@ void Repeat(const Options& options, const std::function<void()>& round) {
 Truth RunListing(Listing listing, const Options& options, Console& console) {
   Source source(options, console);
   const Selection selection = SelectionFor(listing, options, source, console);
-  if (options.sort && options.as)
-    throw Error("--sort orders our own record, and not the messages of --as");
+  if (options.sort && options.as) throw Error("--sort does not work with --as");
   auto writer = options.as ? MakeUpstreamWriter(options, source, console)
                            : MakeRecordWriter(options, listing == Listing::kProps, source, console);
   if (options.sort) writer = MakeSortedWriter(*options.sort, std::move(writer));
@@ -98,7 +97,7 @@ Truth RunListing(Listing listing, const Options& options, Console& console) {
   source.DeriveOnly(selection.needs());
   const HostWork work = [&](v1::Host& host) -> Turn {
     Selected selected = selection.Apply(host);
-    const Judgement found = Judge(selected, {.at_least_one = needs_one, .each_named = false});
+    const ExplainedTruth found = Judge(selected, {.at_least_one = needs_one, .each_named = false});
     if (listing == Listing::kList && options.format.value_or(Format::kText) == Format::kText &&
         !options.as)
       ShowUnknownStates(selected);
@@ -124,7 +123,7 @@ Truth RunListing(Listing listing, const Options& options, Console& console) {
     source.WorkOnEachHost(needs, work);
     writer->Finish();
   }
-  const Judgement& found = search.result();
+  const ExplainedTruth& found = search.result();
   if (!any && found.truth != Truth::kUnknown &&
       options.format.value_or(Format::kText) == Format::kText)
     console.Note(found.reason.empty() ? "no device is selected" : found.reason);

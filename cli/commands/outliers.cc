@@ -19,7 +19,7 @@ void ReadBaseline(const Options& options, Console& console, Outliers& outliers) 
       throw Error("--baseline: the file holds several hosts",
                   "take one out with `lsxpu snapshot --from FILE --host NAME`");
     if (FindFailedProbe(host, kAllKinds) != nullptr)
-      throw Error("--baseline: a probe failed on that host, so it is no yardstick");
+      throw Error("--baseline: a probe failed on that host, so it cannot serve as a baseline");
     outliers.SetBaseline(host);
   });
 }

@@ -13,7 +13,7 @@ Truth RunPs(const Options& options, Console& console) {
   Source source(options, console);
   ReportWriter writer = console.WriterFor(v1::ProcessList(), options);
   v1::ProcessList list;
-  Judgement told;
+  ExplainedTruth told;
   source.ForEachHost(selection.needs() | Needs{.topics = field::kLockedBy.topics},
                      [&](const v1::Host& host) {
                        told = ListProcesses(host, selection.Apply(host), !options.arguments.empty(),
@@ -22,7 +22,7 @@ Truth RunPs(const Options& options, Console& console) {
   if (options.format.value_or(Format::kText) == Format::kText) {
     console.Write(columns.Text(list, Console::ScreenStyle(options)));
     if (list.processes().empty() && told.truth == Truth::kTrue)
-      console.Note("no process is listed");
+      console.Note("no process is using the selected GPUs");
   } else if (options.format == Format::kCsv) {
     console.Write(columns.Csv(list, !options.no_header, UnitsOf(options)));
   } else {

@@ -1,7 +1,7 @@
 #include "analysis/topo.h"
 
 #include "commands/commands.h"
-#include "io/dot.h"
+#include "io/reports/dot.h"
 #include "io/text/host_blocks.h"
 #include "io/text/topology.h"
 #include "query/judge.h"

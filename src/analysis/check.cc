@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "analysis/health/healthy.h"
 #include "model/inventory.h"
 #include "model/name_ranges.h"
 #include "model/printable.h"
@@ -50,6 +51,10 @@ std::string ShowOn(const Comparison& comparison, const Subject& subject) {
 std::string Obstacle(const v1::Device& device) {
   if (device.state_cause() == v1::CAUSE_MASKED) return device.state_reason() + " hides it";
   return "it is " + DescribeState(device);
+}
+
+bool IsUnhealthy(const Field& asked, const v1::Device& device) {
+  return &asked == &field::kHealthy && device.has_healthy() && !device.healthy();
 }
 
 class Explainer {
@@ -176,6 +181,7 @@ class Explainer {
     const Field& field = *leaf.comparison.field;
     const Reading reading = Read(field, device);
     if (reading.open()) Note(device.name(), ": " + DescribeGap(field, device));
+    if (IsUnhealthy(field, device)) Note(device.name(), " " + DescribeFailure(host_, device));
     const auto* number = std::get_if<double>(&reading.value);
     if (number != nullptr && leaf.form == Expression::Form::kEach && !negated) {
       NoteDecimalUnit(leaf.comparison, *number);
@@ -187,9 +193,11 @@ class Explainer {
     for (const Expression* test : DecidingTests(condition, device)) {
       const Comparison& comparison = test->comparison;
       if (comparison.field == nullptr) return;
-      facts.push_back(std::string(comparison.field->name) + " " + ShowOn(comparison, device));
+      if (IsUnhealthy(*comparison.field, device))
+        return Note(device.name(), " " + DescribeFailure(host_, device));
+      facts.push_back(std::string(comparison.field->name) + " is " + ShowOn(comparison, device));
     }
-    Note(device.name(), " does not count: it has " + Join(facts, " and "));
+    Note(device.name(), " does not count: " + Join(facts, " and "));
     for (const Expression* test : DecidingTests(condition, device)) {
       const Value value = test->comparison.field->get(device);
       if (const auto* number = std::get_if<double>(&value))
@@ -223,7 +231,7 @@ void AddCaveats(const Expression& requirement, const v1::Host& host, v1::CheckRe
   const Reading log = Read(host_field::kNumMissingCards, host);
   if (log.how == Known::kNotRead && !log.reason.empty() &&
       NamesAny(requirement, {&field::kHealthy, &field::kFailures}))
-    result.add_notes("errors that only the kernel log shows were not judged: " +
+    result.add_notes("errors that only the kernel log shows were not checked: " +
                      Printable(log.reason));
   const v1::Device* cpu = FindCpu(host);
   if (cpu != nullptr && cpu->memory_is_upper_bound() &&

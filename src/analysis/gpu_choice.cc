@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "analysis/health/examination.h"
+#include "analysis/health/healthy.h"
 #include "analysis/pick.h"
 #include "model/error.h"
 #include "model/name_ranges.h"
@@ -16,15 +16,6 @@ namespace lsxpu {
 namespace {
 
 bool HasFailed(const v1::Device& gpu) { return gpu.has_healthy() && !gpu.healthy(); }
-
-std::string DescribeFailure(const v1::Host& host, const v1::Device& gpu) {
-  List messages;
-  Examination health(host, v1::SEVERITY_FAILURE);
-  for (const v1::Finding& finding : health.Of(gpu).findings) {
-    if (finding.severity() == v1::SEVERITY_FAILURE) messages.push_back(finding.message());
-  }
-  return "is unhealthy: " + Join(messages, "; ");
-}
 
 std::vector<std::string> WarnOfTaken(const v1::Host& host, const Devices& gpus, bool heeds_locks) {
   std::vector<std::string> warnings;
@@ -67,7 +58,7 @@ GpuChoice::GpuChoice(const std::vector<std::string>& selectors,
   if (!count) return;
   count_ = ParseInteger<size_t>(*count);
   if (count_.value_or(0) == 0)
-    throw Error("-n: " + Quoted(*count) + " is no number of GPUs", "give 1 or more");
+    throw Error("-n: " + Quoted(*count) + " is not a number of GPUs", "give 1 or more");
 }
 
 Needs GpuChoice::needs() const {
@@ -133,11 +124,11 @@ Devices GpuChoice::InRankOrder(const v1::Host& host) const {
   return gpus;
 }
 
-Judgement GpuChoice::NarrowToRank(const v1::Host& host, Selected& selected) const {
+ExplainedTruth GpuChoice::NarrowToRank(const v1::Host& host, Selected& selected) const {
   const size_t rank = wish_.rank.value_or(0);
   const Devices gpus = InRankOrder(host);
   // Ranks that see different lists would share a card.
-  if (Judgement whole = Judge(selected, {.at_least_one = false});
+  if (ExplainedTruth whole = Judge(selected, {.at_least_one = false});
       whole.truth != Truth::kTrue &&
       (whole.truth == Truth::kFalse || selected.failed_probe != nullptr ||
        selected.blind_spot != nullptr))
@@ -150,7 +141,7 @@ Judgement GpuChoice::NarrowToRank(const v1::Host& host, Selected& selected) cons
                 [&](const Selected::Remark& doubt) { return doubt.device != gpus[rank]; });
   selected.ruled_out.clear();
   if (WithDoubts(selected).empty())
-    return {Truth::kFalse, gpus[rank]->name() + " does not fit --where"};
+    return {Truth::kFalse, gpus[rank]->name() + " does not match --where"};
   return {};
 }
 
@@ -175,7 +166,7 @@ size_t GpuChoice::Wanted(const v1::Host& host) const {
 GpuChoice::Result GpuChoice::Choose(const v1::Host& host) const {
   Selected selected = selection_.Apply(host);
   if (wish_.hands_out) AddReachableAlone(count_, selected);
-  if (const Judgement ranked = wish_.rank ? NarrowToRank(host, selected) : Judgement();
+  if (const ExplainedTruth ranked = wish_.rank ? NarrowToRank(host, selected) : ExplainedTruth();
       ranked.truth != Truth::kTrue)
     return {ranked};
   if (wish_.unlocked && !count_) {
@@ -184,7 +175,7 @@ GpuChoice::Result GpuChoice::Choose(const v1::Host& host) const {
         return {{Truth::kFalse, gpu->name() + " is locked by another job"}};
     }
     if (!selected.ruled_out.empty())
-      return {{Truth::kFalse, selected.ruled_out.front()->name() + " does not fit --where"}};
+      return {{Truth::kFalse, selected.ruled_out.front()->name() + " does not match --where"}};
   }
   const List left_out = wish_.hands_out ? LeaveOutUnfit(host, selected) : List();
   Result result = {.found = Judge(selected, {.count = count_})};

@@ -14,7 +14,7 @@ class GpuChoice {
  public:
   struct Result {
     // No if there are too few, unknown if that cannot be told.
-    Judgement found;
+    ExplainedTruth found;
     Devices gpus;
 
     // Of each that was left out for a failure or a lock, or was named and taken all the same.
@@ -58,7 +58,7 @@ class GpuChoice {
  private:
   bool IsNamed(const v1::Device* gpu, const Selected& selected) const;
   std::vector<std::string> LeaveOutUnfit(const v1::Host& host, Selected& selected) const;
-  Judgement NarrowToRank(const v1::Host& host, Selected& selected) const;
+  ExplainedTruth NarrowToRank(const v1::Host& host, Selected& selected) const;
 
   Selection selection_;
   std::optional<size_t> count_;

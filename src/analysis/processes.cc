@@ -5,9 +5,9 @@
 
 namespace lsxpu {
 
-Judgement ListProcesses(const v1::Host& host, const Selected& selected, bool at_least_one,
-                        const std::optional<std::string>& user, v1::ProcessList& list) {
-  Judgement told = Judge(selected, {.at_least_one = at_least_one});
+ExplainedTruth ListProcesses(const v1::Host& host, const Selected& selected, bool at_least_one,
+                             const std::optional<std::string>& user, v1::ProcessList& list) {
+  ExplainedTruth told = Judge(selected, {.at_least_one = at_least_one});
   const auto doubt = [&](const v1::Device& gpu, const std::string& why) {
     if (told.truth == Truth::kTrue) told = {Truth::kUnknown, gpu.name() + ": " + why};
   };
@@ -24,7 +24,8 @@ Judgement ListProcesses(const v1::Host& host, const Selected& selected, bool at_
       if (process.device() != gpu->name()) continue;
       if (is_wanted(process)) *list.add_processes() = process;
       if (user && !process.has_user())
-        doubt(*gpu, "the user of pid " + std::to_string(process.pid()) + " is out of sight");
+        doubt(*gpu,
+              "the user of pid " + std::to_string(process.pid()) + " cannot be seen from here");
     }
     for (const v1::Lock& lock : host.locks()) {
       if (lock.device() == gpu->name() && is_wanted(lock)) *list.add_locks() = lock;

@@ -244,7 +244,7 @@ std::vector<v1::Coverage> CoverageOf(const v1::Host& host, const Selected& selec
                                      const std::vector<TunedDevice>& tuned) {
   std::vector<v1::Coverage> results;
   for (const v1::Device* gpu : selected.devices) results.push_back(CoverageOfGpu(*gpu, tuned));
-  if (const Judgement judgement = Judge(selected, {}); judgement.truth != Truth::kTrue) {
+  if (const ExplainedTruth judgement = Judge(selected, {}); judgement.truth != Truth::kTrue) {
     v1::Coverage& coverage = results.emplace_back();
     coverage.set_host(host.name());
     coverage.set_verdict(VerdictOf(judgement.truth));

@@ -27,8 +27,8 @@ WholeNode::WholeNode(const std::vector<std::string>& selectors,
 WholeNode::Result WholeNode::Of(const v1::Host& host) const {
   Selected selected = selection_.Apply(host);
   if (!host.missing_cards().empty())
-    return {{Truth::kUnknown,
-             "cannot describe the card at " + host.missing_cards(0) + ", which has left PCI"}};
+    return {{Truth::kUnknown, "cannot describe the card at " + host.missing_cards(0) +
+                                  ", which has left the PCI bus"}};
   Devices left_out;
   std::ranges::copy_if(selected.devices, std::back_inserter(left_out), IsNoGpuOfNode);
   std::erase_if(selected.devices, IsNoGpuOfNode);

@@ -14,7 +14,7 @@ class WholeNode {
  public:
   struct Result {
     // Unknown if a card may be missing, or lacks a field that is required.
-    Judgement found;
+    ExplainedTruth found;
     Devices gpus;
     // Those that no runtime drives, or that a virtual machine has.
     Devices left_out;

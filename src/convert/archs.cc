@@ -19,7 +19,7 @@ void ArchList::Add(const v1::Host& /*host*/, const Devices& gpus) {
           ConsumePrefix(digits, "gfx") ? ParseInteger<unsigned>(digits, 16) : std::nullopt;
       if (!number)
         throw Error(gpu->name() + ": " + Quoted(gpu->architecture()) +
-                    " is no architecture of HIP");
+                    " is not an architecture of HIP");
       names_[*number] = gpu->architecture();
     } else {
       const double capability = gpu->compute_capability();

@@ -92,7 +92,7 @@ TestOutcome TestGpus(const TestOrder& order) {
        .wanted = [&](const v1::Host& host) { return CountWanted(plan_for(host)); },
        .on_wait = order.on_wait,
        .probe_timeout = order.probing.timeout});
-  Judgement taken;
+  ExplainedTruth taken;
   try {
     taken = queue.Take(order.wait).found;
     // When the wait is over, those that are free are still tested.

@@ -105,10 +105,10 @@ class Planner {
         if (finding.id() == "missing_card") plan_.findings.push_back(std::move(finding));
       }
     }
-    const Judgement whole = Judge(selected_, {});
+    const ExplainedTruth whole = Judge(selected_, {});
     if (whole.truth == Truth::kUnknown) {
       plan_.findings.push_back(MakeFinding("open_selection", v1::SEVERITY_UNKNOWN,
-                                           "not known whether all were tested: " + whole.reason));
+                                           "some GPUs may not have been tested: " + whole.reason));
     } else if (whole.truth == Truth::kFalse || (plan_.gpus.empty() && plan_.findings.empty())) {
       plan_.findings.push_back(
           MakeFinding("nothing_selected", v1::SEVERITY_FAILURE,

@@ -22,7 +22,7 @@ constexpr size_t kLargestBatch = 16;
 constexpr uint64_t kLittleMemory = uint64_t{64} << 20U;
 
 // Adds a finding for the step in which the process hung or died.
-std::vector<v1::Finding> ResultsIn(const Findings& sent, const std::string& first_step) {
+std::vector<v1::Finding> ResultsIn(const Observations& sent, const std::string& first_step) {
   std::vector<v1::Finding> findings(sent.results().begin(), sent.results().end());
   if (IsFailure(sent.outcome())) {
     findings.push_back(MakeFinding(
@@ -138,7 +138,7 @@ std::vector<v1::Finding> TestRunner::PairByPair(Devices gpus) const {
                                   reporter);
             },
             Probe::Later::kStaysAlive);
-        const Findings sent = probe.Wait();
+        const Observations sent = probe.Wait();
         results = ResultsIn(sent, kPeerCopyStep);
         if (sent.outcome() == v1::OUTCOME_TIMED_OUT) stuck.insert({from, to});
       }

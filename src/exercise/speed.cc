@@ -68,7 +68,7 @@ void JudgeSpeeds(const v1::Host& host, std::vector<v1::Finding>& findings) {
     finding->set_severity(v1::SEVERITY_WARNING);
     *finding->mutable_message() +=
         route.nominal > median ? ", where the link should carry " + FormatRate(route.nominal)
-                               : ", where like GPUs reach " + FormatRate(median);
+                               : ", where others of its model reach " + FormatRate(median);
   }
 }
 

@@ -39,9 +39,9 @@ cuda::Device DeviceAt(const DriverLibrary& driver, int ordinal) {
 
 bool RunStep(const char* step, const Workload& work, Reporter& reporter,
              const std::function<v1::Finding()>& run) {
-  reporter.findings().set_step(step);
+  reporter.observations().set_step(step);
   reporter.Publish();
-  v1::Finding& finding = *reporter.findings().add_results();
+  v1::Finding& finding = *reporter.observations().add_results();
   try {
     finding = run();
   } catch (const CudaError& error) {

@@ -14,7 +14,7 @@ struct CatalogueCode {
 // constants. Throws for an incomplete declaration, which fails the build.
 CatalogueCode GenerateCatalogue();
 
-// The tables of io/schema.h.
+// The tables of io/encoding/schema.h.
 std::string GenerateSchemas();
 
 }  // namespace lsxpu

@@ -57,8 +57,8 @@ class SchemaGenerator {
   }
 
   std::string Source() const {
-    return "#include <stdexcept>\n#include <typeinfo>\n#include \"io/schema.h\"\n" + includes_ +
-           "namespace lsxpu {\n" + tables_ +
+    return "#include <stdexcept>\n#include <typeinfo>\n#include \"io/encoding/schema.h\"\n" +
+           includes_ + "namespace lsxpu {\n" + tables_ +
            "const Schema& SchemaOf(const google::protobuf::Message& message) {\n"
            "const std::type_info& type = typeid(message);\n" +
            look_ups_ + "throw std::logic_error(\"a message has no schema\");\n}\n}\n";

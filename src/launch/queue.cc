@@ -60,7 +60,7 @@ bool DriverHung(const v1::Host& host) {
 }
 
 // This process has no deadline, so it touches no folder in which a probe got stuck.
-std::optional<Judgement> DoubtAboutFolder(const v1::Host& host) {
+std::optional<ExplainedTruth> DoubtAboutFolder(const v1::Host& host) {
   const auto probe = std::ranges::find(host.probes(), kLocksProbe, &v1::ProbeReport::probe);
   if (probe == host.probes().end() || !IsFailure(probe->outcome())) return std::nullopt;
   return {{Truth::kUnknown, "the lock folder cannot be read: " + probe->message()}};
@@ -72,7 +72,7 @@ Queue::Clock::duration ParseWait(const std::string& text) {
   if (text == "forever") return std::chrono::years(100);
   const auto wait = ParseDuration(text, std::chrono::days(365));
   if (!wait)
-    throw Error("--wait: " + Quoted(text) + " is no duration",
+    throw Error("--wait: " + Quoted(text) + " is not a duration",
                 "write it like 30s, 10m, 2h or forever");
   return *wait;
 }
@@ -171,8 +171,8 @@ void Queue::StandInLine(const Places& blocked) {
 
 std::string Queue::WithQueue(const std::string& reason) const {
   if (ahead_ == 0) return reason;
-  return fmt::format("{}; {} {} ahead of this one", reason, Counted(ahead_, "job"),
-                     ahead_ == 1 ? "waits" : "wait");
+  return fmt::format("{}; {} {} ahead of you", reason, Counted(ahead_, "job"),
+                     ahead_ == 1 ? "is" : "are");
 }
 
 GpuChoice::Result Queue::WaitUntil(Clock::time_point end, GpuChoice::Result chosen) {

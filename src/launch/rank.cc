@@ -24,7 +24,7 @@ Rank Rank::FromEnvironment() {
     if (!text) continue;
     const auto number = ParseInteger<size_t>(*text);
     if (!number)
-      throw Error(fmt::format("--rank: {} is {}, which is no number", of_number, Quoted(*text)));
+      throw Error(fmt::format("--rank: {} is {}, which is not a number", of_number, Quoted(*text)));
     // A batch script has a SLURM_LOCALID of its own, which all of torchrun's processes inherit.
     if (GetEnv("LOCAL_RANK").value_or(*text) != *text)
       throw Error(fmt::format("--rank: {} and LOCAL_RANK differ", of_number), kTorchrunHint);

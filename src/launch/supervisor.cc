@@ -101,10 +101,13 @@ void Supervisor::Wait() {
     const int signal = sigwaitinfo(&all, nullptr);
     if (signal > 0 && signal != SIGCHLD && !ReachedWholeGroup(signal)) kill(command_, signal);
     if (waitpid(command_, &status_, WNOHANG | WUNTRACED) != command_) continue;
-    if (!WIFSTOPPED(status_)) return;
+    if (!WIFSTOPPED(status_)) break;
     // The shell watches this process. Whoever sent SIGSTOP knows the command's own pid.
     if (WSTOPSIG(status_) != SIGSTOP) Suffer(WSTOPSIG(status_));
   }
+  if (!witness_) return;
+  witness_->Kill();
+  witness_->Reap(ChildProcess::Clock::now() + std::chrono::milliseconds(500));
 }
 
 void Supervisor::End() const {

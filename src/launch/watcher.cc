@@ -61,6 +61,8 @@ v1::UsageReport Watcher::Finish(std::chrono::duration<double> patience) {
        ReadFramed(process_.pipe(), next);
        ++received)
     report = next;
+  // In a container there may be nobody to reap an orphan.
+  if (received == 2) process_.Reap(ChildProcess::Clock::now() + std::chrono::milliseconds(500));
   if (received < 2)
     *report.add_findings() =
         MakeFinding("probe_failed", v1::SEVERITY_UNKNOWN,

@@ -28,7 +28,7 @@ Names ExpandRanges(std::string_view ranges) {
     const auto first = ParseInteger<uint32_t>(ends.front());
     const auto last = ParseInteger<uint32_t>(ends.back());
     if (ends.size() > 2 || !first || !last || *first > *last)
-      throw Error(Quoted(range) + " is no range", "write it like n[01-64,70]");
+      throw Error(Quoted(range) + " is not a range", "write it like n[01-64,70]");
     RequireFewHosts(numbers.size() + (uint64_t{*last} - *first + 1));
     for (uint64_t number = *first; number <= *last; ++number)
       numbers.push_back(fmt::format("{:0{}}", number, ends.front().size()));

@@ -58,6 +58,8 @@ void SetState(v1::Device& device, v1::State state, v1::Cause cause, const std::s
 std::string DescribeState(const v1::Device& device) {
   const std::string state =
       NameOf(IsUsable(device) == Truth::kUnknown ? v1::STATE_UNKNOWN : device.state());
+  if (device.state_cause() == v1::CAUSE_MASKED && device.has_state_reason())
+    return state + " by " + device.state_reason();
   return device.has_state_reason() ? state + " (" + device.state_reason() + ")" : state;
 }
 

@@ -46,7 +46,7 @@ inline bool DriverWorks(const v1::Device& device) {
          device.state() == v1::STATE_PARTITIONED;
 }
 void SetState(v1::Device& device, v1::State state, v1::Cause cause, const std::string& reason);
-// "usable", or "hidden (CUDA_VISIBLE_DEVICES=1)".
+// "usable", or "hidden by CUDA_VISIBLE_DEVICES=1".
 std::string DescribeState(const v1::Device& device);
 
 // Names a device in a way that no visibility variable changes: by PCI address, with /N for a

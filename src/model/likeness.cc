@@ -7,7 +7,7 @@
 
 namespace lsxpu {
 
-Fact Fact::Of(const Field& field, const v1::Device& device) {
+ComparableReading ComparableReading::Of(const Field& field, const v1::Device& device) {
   Reading reading = Read(field, device);
   const bool pool = &field == &field::kMemorySize || &field == &field::kGttMemory;
   return {
@@ -20,17 +20,17 @@ Fact Fact::Of(const Field& field, const v1::Device& device) {
       .host_ram = pool && (KindOf(device) == v1::KIND_CPU || device.integrated())};
 }
 
-Fact Fact::Of(const Field& field, const v1::Host& host) {
+ComparableReading ComparableReading::Of(const Field& field, const v1::Host& host) {
   Reading reading = Read(field, host);
   return {reading.how, std::move(reading.value)};
 }
 
-Fact Fact::Of(Value value) {
+ComparableReading ComparableReading::Of(Value value) {
   const Known how = IsAbsent(value) ? Known::kNotRead : Known::kYes;
   return {how, std::move(value)};
 }
 
-Truth IsSame(const Fact& a, const Fact& b) {
+Truth IsSame(const ComparableReading& a, const ComparableReading& b) {
   const auto either = [&](Known how) { return a.how == how || b.how == how; };
   if (either(Known::kFailed)) return Truth::kUnknown;
   if (!either(Known::kYes)) return Truth::kTrue;

@@ -8,14 +8,14 @@
 namespace lsxpu {
 
 // A reading, with what it takes to compare it with that of another device.
-struct Fact {
-  static Fact Of(const Field& field, const v1::Device& device);
-  static Fact Of(const Field& field, const v1::Host& host);
+struct ComparableReading {
+  static ComparableReading Of(const Field& field, const v1::Device& device);
+  static ComparableReading Of(const Field& field, const v1::Host& host);
   // Not read if the value is absent.
-  static Fact Of(Value value);
+  static ComparableReading Of(Value value);
 
   bool known() const { return how == Known::kYes; }
-  auto operator<=>(const Fact&) const = default;
+  auto operator<=>(const ComparableReading&) const = default;
 
   Known how = Known::kNotRead;
   Value value;
@@ -28,6 +28,6 @@ struct Fact {
 };
 
 // Same, differs or unknown: the one comparison of diff, outliers and same().
-Truth IsSame(const Fact& a, const Fact& b);
+Truth IsSame(const ComparableReading& a, const ComparableReading& b);
 
 }  // namespace lsxpu

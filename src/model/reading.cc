@@ -104,11 +104,11 @@ Value KnownValue(const Field& field, const v1::Device& device) {
 }
 
 std::string DescribeGap(const Field& field, const v1::Device& device) {
-  return GapText(field, Read(field, device), "the device does not give it");
+  return GapText(field, Read(field, device), "the device does not report it");
 }
 
 std::string DescribeGap(const Field& field, const v1::Host& host) {
-  return GapText(field, Read(field, host), "the host does not give it");
+  return GapText(field, Read(field, host), "the host does not report it");
 }
 
 void MarkGap(v1::Device& device, const Field& field, const Gap& gap) {

@@ -38,7 +38,7 @@ std::optional<std::string> HintForSmiName(std::string_view name) {
       "mig.mode.pending=mig_mode_pending";
   for (std::string_view pair : Words(kNames)) {
     if (ConsumePrefix(pair, Lower(name) + "="))
-      return "that is nvidia-smi's name; here it is " + std::string(pair);
+      return "that is nvidia-smi's name for it; write " + std::string(pair);
   }
   return std::nullopt;
 }

@@ -41,12 +41,12 @@ Vendor Nvidia() {
       .mask = {.variable = "CUDA_VISIBLE_DEVICES",
                .number = &field::kPciOrdinal,
                .index_order = "CUDA_DEVICE_ORDER=PCI_BUS_ID"},
-      .health_remedy = "Install or mend the driver's libnvidia-ml.so.1, which reports health.",
+      .health_remedy = "Install or repair the driver's libnvidia-ml.so.1, which reports health.",
       .reset_command = "nvidia-smi -r -i {card}",
       .remedies = {
           {v1::CAUSE_NODE_MISSING,
-           "Pass the node into the container (docker: --gpus all). On the host, nvidia-modprobe "
-           "-c0 -u makes it."},
+           "Pass the device node into the container (docker: --gpus all). On the host, "
+           "nvidia-modprobe -c0 -u makes it."},
           {v1::CAUSE_LIBRARY_MISSING,
            "Install the driver's user-space libraries. In a container, add compute to "
            "NVIDIA_DRIVER_CAPABILITIES."},
@@ -76,33 +76,32 @@ Vendor Nvidia() {
 }
 
 Vendor Amd() {
-  return {
-      .kind = v1::KIND_ROCM,
-      .type = v1::DEVICE_TYPE_ROCM,
-      .category = v1::CATEGORY_GPU,
-      .maker = "AMD",
-      .pci_vendor = 0x1002,
-      .has_headless_gpus = true,
-      .kernel_drivers = {"amdgpu"},
-      .control_nodes = {"/dev/kfd"},
-      .signs = {{"sys/class/kfd/kfd/topology"}},
-      .wsl_signs = {{"opt/rocm/lib/libhsa-runtime64.so.1"},
-                    {"opt/rocm/lib/libhsa-runtime64.so"},
-                    {"opt/rocm/lib/librocdxg.so"}},
-      .numbered = true,
-      .node_prefix = "/dev/dri/renderD",
-      .node_folder = "drm",
-      .uuid_prefixes = {"gpu-"},
-      .architecture_prefix = "gfx",
-      .in_tensorflow = true,
-      .mask = {.variable = "ROCR_VISIBLE_DEVICES",
-               .layers = {{"HIP_VISIBLE_DEVICES", &field::kOrdinal, true},
-                          {"CUDA_VISIBLE_DEVICES", &field::kOrdinal},
-                          {"GPU_DEVICE_ORDINAL", &field::kOpenclOrdinal}}},
-      .reset_command = "amd-smi reset --gpureset --gpu {card}",
-      .remedies = {
-          {v1::CAUSE_NODE_MISSING,
-           "Pass the nodes into the container (docker: --device /dev/kfd --device /dev/dri)."}}};
+  return {.kind = v1::KIND_ROCM,
+          .type = v1::DEVICE_TYPE_ROCM,
+          .category = v1::CATEGORY_GPU,
+          .maker = "AMD",
+          .pci_vendor = 0x1002,
+          .has_headless_gpus = true,
+          .kernel_drivers = {"amdgpu"},
+          .control_nodes = {"/dev/kfd"},
+          .signs = {{"sys/class/kfd/kfd/topology"}},
+          .wsl_signs = {{"opt/rocm/lib/libhsa-runtime64.so.1"},
+                        {"opt/rocm/lib/libhsa-runtime64.so"},
+                        {"opt/rocm/lib/librocdxg.so"}},
+          .numbered = true,
+          .node_prefix = "/dev/dri/renderD",
+          .node_folder = "drm",
+          .uuid_prefixes = {"gpu-"},
+          .architecture_prefix = "gfx",
+          .in_tensorflow = true,
+          .mask = {.variable = "ROCR_VISIBLE_DEVICES",
+                   .layers = {{"HIP_VISIBLE_DEVICES", &field::kOrdinal, true},
+                              {"CUDA_VISIBLE_DEVICES", &field::kOrdinal},
+                              {"GPU_DEVICE_ORDINAL", &field::kOpenclOrdinal}}},
+          .reset_command = "amd-smi reset --gpureset --gpu {card}",
+          .remedies = {{v1::CAUSE_NODE_MISSING,
+                        "Pass the device nodes into the container (docker: --device /dev/kfd "
+                        "--device /dev/dri)."}}};
 }
 
 Vendor Intel() {
@@ -132,7 +131,8 @@ Vendor Intel() {
            "Flash the card's firmware, with fwupd or igsc, and power-cycle the machine."},
           {v1::CAUSE_NO_KERNEL_DRIVER,
            "Load xe or i915. A recent card needs a recent kernel and its firmware package."},
-          {v1::CAUSE_NODE_MISSING, "Pass the node into the container (docker: --device /dev/dri)."},
+          {v1::CAUSE_NODE_MISSING,
+           "Pass the device node into the container (docker: --device /dev/dri)."},
           {v1::CAUSE_LIBRARY_MISSING,
            "To compute on it, install Level Zero's loader and Intel's driver for it (libze1, "
            "libze-intel-gpu1)."}}};
@@ -178,8 +178,8 @@ std::span<const Vendor> Vendors() {
              .node_prefix = "/dev/infiniband/uverbs",
              .node_folder = "infiniband_verbs",
              .remedies = {{v1::CAUSE_NODE_MISSING,
-                           "Load ib_uverbs, or pass the nodes into the container (docker: --device "
-                           "/dev/infiniband)."}}},
+                           "Load ib_uverbs, or pass the device nodes into the container (docker: "
+                           "--device /dev/infiniband)."}}},
       Accelerator(v1::KIND_TPU, "Google",
                   {{0x1ae0, 0x0027, 0x0027, "TPU v2 or v3"},
                    {0x1ae0, 0x005e, 0x005e, "TPU v4", 32},

@@ -39,7 +39,7 @@ constexpr std::array kBackends = {MakeCpuBackend,   MakeNvidiaBackend, MakeAmdBa
                                   MakeIntelBackend, MakeOtherBackend,  MakeAcceleratorBackend,
                                   MakeRdmaBackend};
 
-void DescribeHost(const ProbeOptions& options, const Findings& survey, v1::Host& host) {
+void DescribeHost(const ProbeOptions& options, const Observations& survey, v1::Host& host) {
   if (survey.outcome() == v1::OUTCOME_UNAVAILABLE)
     throw Error("--sysroot: " + survey.message(),
                 "name a folder that holds a machine's proc/ and sys/");
@@ -120,7 +120,7 @@ v1::Host ProbeRound(ProbePool& pool, const ProbeOptions& options) {
   if (site.needs.Has(v1::TOPIC_NODE)) node.Start();
 
   v1::Host host;
-  const Findings survey = survey_probe.Wait(Probe::Role::kLists, host);
+  const Observations survey = survey_probe.Wait(Probe::Role::kLists, host);
   DescribeHost(options, survey, host);
   site.wsl = survey.wsl();
   // Who names a folder of libraries expects NVIDIA's to be asked, with or without a sign.
@@ -178,20 +178,21 @@ v1::Host ProbeHostApart(const ProbeOptions& options) {
     ProbeOptions inner = options;
     if (options.debug)
       inner.debug = [&](const std::string& line) {
-        reporter.findings().add_debug(Printable(line));
+        reporter.observations().add_debug(Printable(line));
       };
     try {
-      *reporter.findings().mutable_host() = ProbeHost(inner);
+      *reporter.observations().mutable_host() = ProbeHost(inner);
     } catch (const Error& error) {
-      reporter.findings().set_hint(error.hint());
+      reporter.observations().set_hint(error.hint());
       throw;
     }
   });
   v1::Host unused;
-  Findings findings = probe.Wait(Probe::Role::kDescribes, unused);
-  if (findings.outcome() != v1::OUTCOME_OK) throw Error(findings.message(), findings.hint());
-  for (const std::string& line : findings.debug()) options.debug(line);
-  return std::move(*findings.mutable_host());
+  Observations observations = probe.Wait(Probe::Role::kDescribes, unused);
+  if (observations.outcome() != v1::OUTCOME_OK)
+    throw Error(observations.message(), observations.hint());
+  for (const std::string& line : observations.debug()) options.debug(line);
+  return std::move(*observations.mutable_host());
 }
 
 }  // namespace lsxpu

@@ -74,22 +74,22 @@ bool Sampler::RefreshGauges(const Fields& fields) {
   if (!probe.has_stayed_alive()) return false;
   probe.Start({}, Probe::Later::kStaysAlive);
   v1::Host ending;
-  const Findings findings = probe.Wait(Probe::Role::kDescribes, ending);
-  if (std::ranges::any_of(findings.sightings(), [](const Sighting& seen) {
+  const Observations observations = probe.Wait(Probe::Role::kDescribes, ending);
+  if (std::ranges::any_of(observations.sightings(), [](const Sighting& seen) {
         return seen.error() != 0 || seen.device().has_recovery_action();
       }))
     return false;
   // The deadline is spent, so the next round finds out more.
-  if (IsFailure(findings.outcome())) host_.mutable_probes()->MergeFrom(ending.probes());
+  if (IsFailure(observations.outcome())) host_.mutable_probes()->MergeFrom(ending.probes());
   for (v1::Device& device : *host_.mutable_devices()) {
     if (!IsPlainNvidiaCard(device)) continue;
-    const auto seen = std::ranges::find(findings.sightings(), device.id(),
+    const auto seen = std::ranges::find(observations.sightings(), device.id(),
                                         [](const Sighting& one) { return one.device().id(); });
     for (const Field* field : gauges) {
       ClearReading(*field, device);
-      seen != findings.sightings().end()
+      seen != observations.sightings().end()
           ? CopyReading(*field, seen->device(), device)
-          : MarkGap(device, *field, GapOfProbe(kNvmlProbe, findings));
+          : MarkGap(device, *field, GapOfProbe(kNvmlProbe, observations));
     }
     DropImpossibleReadings(device);
   }

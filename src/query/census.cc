@@ -140,11 +140,11 @@ Census::Range Census::Greatest(double sign) const {
 Truth Census::Same() const {
   const Field& field = *leaf_.comparison.field;
   // Each distinct fact, and whether a device that surely counts has it.
-  std::map<Fact, Truth> facts;
+  std::map<ComparableReading, Truth> facts;
   Truth same = blind_spot_ != nullptr ? Truth::kUnknown : Truth::kTrue;
   for (const Entry& entry : entries_) {
     if (entry.counts() == Truth::kFalse) continue;
-    const Fact fact = Fact::Of(field, *entry.device);
+    const ComparableReading fact = ComparableReading::Of(field, *entry.device);
     if (!field.kinds.Has(KindOf(*entry.device))) same = And(same, Not(entry.counts()));
     if (fact.how > Known::kCannotHave) same = And(same, Truth::kUnknown);
     Truth& counts = facts.try_emplace(fact, Truth::kFalse).first->second;

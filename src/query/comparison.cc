@@ -87,7 +87,7 @@ double ReadNumber(const std::string& literal, Comparison& comparison) {
       if (unit == Info::BYTES && FindScale(prefix + "iB", unit) != nullptr) {
         hint = "write " + digits + prefix + "iB or " + digits + prefix + "B";
       }
-      throw Error(Quoted(symbol) + " is no unit of " + subject, hint);
+      throw Error(Quoted(symbol) + " is not a unit of " + subject, hint);
     }
     number *= comparison.scale->factor;
     // 1.41 x 1000 is not quite 1410 in binary.
@@ -149,7 +149,7 @@ void RequireNoNearMiss(const List& ids, std::string_view word) {
   const std::string literal(word);
   for (const std::string& id : ids) {
     if (!(id + "_").starts_with(literal + "_") && Nearest(literal, {id}))
-      throw Error(Quoted(literal) + " is no finding", "did you mean " + id + "?");
+      throw Error(Quoted(literal) + " is not the id of a finding", "did you mean " + id + "?");
   }
 }
 
@@ -183,7 +183,7 @@ void Comparison::RequireApplicable(const Field* field, Op op) {
       return;
     case FieldType::kBool:
       if (searching || IsOrdering(op))
-        throw Error(name + " is true or false", "let it stand alone");
+        throw Error(name + " is true or false", "write it alone, without a comparison");
       return;
     case FieldType::kList:
       if (!searching) throw Error(name + " is a list", "write " + name + " has VALUE");

@@ -126,7 +126,7 @@ void RequireNoSlip(const List& flags, std::string_view literal) {
   static const List kKnown(kWords.begin(), kWords.end());
   if (HasCpuFlag(kKnown, literal)) return;
   if (const auto nearest = Nearest(literal, kKnown)) {
-    throw Error(Quoted(literal) + " is no CPU flag that lsxpu knows",
+    throw Error(Quoted(literal) + " is not a CPU flag that lsxpu knows",
                 "did you mean " + *nearest + "?");
   }
 }

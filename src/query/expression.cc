@@ -73,14 +73,14 @@ class Parser {
   }
 
   void Close() {
-    if (!Accept(")")) throw At(Peek(), "expected )", "close the parenthesis, or add and or or");
+    if (!Accept(")")) throw At(Peek(), "expected )", "close the parenthesis, or add `and` or `or`");
   }
 
   Expression Finish(Expression expression) const {
     if (Peek().type == Token::Type::kEnd) return expression;
-    std::string hint = "join conditions with and or or, and put text with blanks in quotes";
+    std::string hint = "join conditions with `and` or `or`, and put text with spaces in quotes";
     if (IsAt(")")) hint = "it closes nothing";
-    if (IsAt(",")) hint = "write decimals with a point, and join conditions with and or or";
+    if (IsAt(",")) hint = "write decimals with a point, and join conditions with `and` or `or`";
     if (PeekOp()) hint = "a comparison has one operator; `check` compares, and `get` only prints";
     throw At(Peek(),
              "unexpected " + Quoted(source_.substr(Peek().begin, Peek().end - Peek().begin)), hint);
@@ -163,7 +163,7 @@ class Parser {
       const Token literal = TakeLiteral(field);
       Locating(literal.begin, literal.end, [&] { comparison.AddAlternative(literal.text); });
     } while (Accept(","));
-    if (!Accept(")")) throw At(Peek(), "expected , or )", "put text with blanks in quotes");
+    if (!Accept(")")) throw At(Peek(), "expected , or )", "put text with spaces in quotes");
     return comparison;
   }
 
@@ -195,7 +195,7 @@ class Parser {
     RefuseSmiName(word);
     const size_t dot = FindFieldDot(word.text);
     if (dot != std::string::npos && Selector::TryParse(word.text.substr(0, dot))) {
-      throw At(word, "this condition is about one device, so a field stands bare",
+      throw At(word, "this condition is about one device, so write the field without a prefix",
                "write " + word.text.substr(0, dot) + " and " + word.text.substr(dot + 1));
     }
     if (IsAt("("))

@@ -15,20 +15,22 @@ std::string NearestMiss(const Selected& selected) {
 
 }  // namespace
 
-Judgement Judge(const Selected& selected, const Demand& demand) {
+ExplainedTruth Judge(const Selected& selected, const Demand& demand) {
   const size_t sure = selected.devices.size();
   const size_t wanted = demand.count.value_or(demand.at_least_one ? 1 : 0);
   if (demand.count && sure >= wanted) return {};
   if (!demand.count && demand.each_named && !selected.unmatched.empty()) {
-    return {Truth::kFalse,
-            selected.unmatched.front() +
-                (selected.only_usable ? " is no usable device" : " is no device here") +
-                NearestMiss(selected)};
+    return {Truth::kFalse, selected.unmatched.front() +
+                               (selected.only_usable ? " is not a usable device"
+                                                     : " does not exist on this host") +
+                               NearestMiss(selected)};
   }
   if (sure + selected.doubts.size() < wanted && selected.blind_spot == nullptr) {
     const std::string shortfall =
         demand.count
-            ? fmt::format("wanted {}, found {}", Counted(wanted, "GPU"), sure)
+            ? fmt::format("wanted {}, but {} {} available", Counted(wanted, "GPU"),
+                          sure == 0 ? "none" : "only " + std::to_string(sure),
+                          sure <= 1 ? "is" : "are")
             : fmt::format("no {}device is selected", selected.only_usable ? "usable " : "");
     return {Truth::kFalse, shortfall + NearestMiss(selected)};
   }
@@ -42,7 +44,7 @@ Judgement Judge(const Selected& selected, const Demand& demand) {
   return {};
 }
 
-void Search::Add(const Judgement& judgement, const std::string& prefix) {
+void Search::Add(const ExplainedTruth& judgement, const std::string& prefix) {
   const bool first_no = result_.truth == Truth::kFalse && result_.reason.empty();
   if (result_.truth == Truth::kUnknown || (judgement.truth == Truth::kFalse && !first_no)) return;
   result_ = {judgement.truth, judgement.reason.empty() ? "" : prefix + judgement.reason};

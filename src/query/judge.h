@@ -8,7 +8,7 @@
 
 namespace lsxpu {
 
-struct Judgement {
+struct ExplainedTruth {
   Truth truth = Truth::kTrue;
   // Unless it is a yes.
   std::string reason;
@@ -24,17 +24,17 @@ struct Demand {
 };
 
 // A command joins this to its own result with And.
-Judgement Judge(const Selected& selected, const Demand& demand);
+ExplainedTruth Judge(const Selected& selected, const Demand& demand);
 
 // Over the hosts of a fleet, a search needs one yes and no unknown. A gate just takes And.
 class Search {
  public:
   // `prefix` names the host in a reason.
-  void Add(const Judgement& judgement, const std::string& prefix);
-  const Judgement& result() const { return result_; }
+  void Add(const ExplainedTruth& judgement, const std::string& prefix);
+  const ExplainedTruth& result() const { return result_; }
 
  private:
-  Judgement result_ = {Truth::kFalse};
+  ExplainedTruth result_ = {Truth::kFalse};
 };
 
 }  // namespace lsxpu

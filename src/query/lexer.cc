@@ -69,7 +69,8 @@ Token ReadSymbol(std::string_view source, size_t at) {
   }
   std::string hint = "put text in quotes";
   if (rest[0] == '=') hint = "write ==";
-  if (rest[0] == '&' || rest[0] == '|' || rest[0] == ';') hint = "join conditions with and or or";
+  if (rest[0] == '&' || rest[0] == '|' || rest[0] == ';')
+    hint = "join conditions with `and` or `or`";
 
   throw ErrorAt(source, at, at + 1, "unexpected character", hint);
 }

@@ -63,7 +63,7 @@ std::string SpellChoice(const Field& field, const std::string& literal) {
   }
   const bool kind = (&field == &field::kType || &field == &field::kKind) && Lower(literal) == "gpu";
   throw Error(
-      fmt::format("{} is no value of {}", Quoted(literal), field.name),
+      fmt::format("{} is not a value of {}", Quoted(literal), field.name),
       kind ? "write just gpu, which stands for a GPU of any type" : Suggest(literal, values));
 }
 
@@ -72,7 +72,7 @@ std::string SpellVersion(const Field& field, const std::string& literal) {
   // CUDA_VERSION and its like pack all parts into one number.
   const uint64_t largest = field.key.empty() ? 9999 : 999;
   if (version && (*version)[0] <= largest) return literal;
-  throw Error(fmt::format("{} is a version, and {} is none", field.name, Quoted(literal)),
+  throw Error(fmt::format("{} is a version, and {} is not one", field.name, Quoted(literal)),
               "write dotted numbers, as in 550.90 or 12.4, or use ~");
 }
 
@@ -111,7 +111,7 @@ std::string SpellArchitecture(const std::string& literal) {
       "ppc64le s390 s390x riscv32 riscv64 loongarch64 mips mips64 sparc64 alpha parisc parisc64 "
       "m68k";
   if (std::ranges::count(Words(kMachines), name) > 0) return name;
-  throw Error(Quoted(literal) + " is no architecture",
+  throw Error(Quoted(literal) + " is not an architecture",
               "write it as `lsxpu list` does (" + Join(examples, ", ") + "), or compare cc");
 }
 
@@ -127,13 +127,13 @@ std::string SpellMaker(const std::string& literal) {
   for (const Vendor& vendor : Vendors()) {
     if (name == NameOf(vendor.kind) ||
         (vendor.pci_vendor != 0 && name.ends_with(fmt::format("{:04x}", vendor.pci_vendor)))) {
-      throw Error(Quoted(literal) + " is no maker's name",
+      throw Error(Quoted(literal) + " is not the name of a vendor",
                   "write " + NameOf(vendor.kind) + " alone, or compare vendor_id");
     }
   }
   if (const auto nearest = Nearest(name, makers);
       nearest && name.size() > 4 && first.size() == literal.size()) {
-    throw Error(Quoted(literal) + " is no maker's name", "did you mean " + *nearest + "?");
+    throw Error(Quoted(literal) + " is not the name of a vendor", "did you mean " + *nearest + "?");
   }
   return Lower(literal);
 }
@@ -150,7 +150,7 @@ std::string SpellVendorId(const std::string& literal) {
   if (std::ranges::none_of(Vendors(),
                            [&](const Vendor& vendor) { return Lower(vendor.maker) == lower; }))
     return lower;
-  throw Error(Quoted(literal) + " is no PCI id", "compare vendor");
+  throw Error(Quoted(literal) + " is not a PCI id", "compare vendor");
 }
 
 // With its maker's id, lspci writes 10de:2330 and nvidia-smi 0x233010DE.
@@ -173,7 +173,7 @@ std::string SpellProductId(const Field& field, const std::string& literal) {
 std::string SpellXid(const std::string& literal) {
   if (const auto code = ParseInteger<uint32_t>(Trim(ReplaceAll(Lower(literal), "xid", ""))))
     return std::to_string(*code);
-  throw Error(Quoted(literal) + " is no Xid", "write its number, as in xids has 79");
+  throw Error(Quoted(literal) + " is not an Xid", "write its number, as in xids has 79");
 }
 
 std::string SpellDeviceName(const std::string& literal) {
@@ -208,10 +208,10 @@ std::string SpellAsRecorded(const Field& field, const std::string& literal) {
       return SpellVersion(field, text);
     case Info::PCI_ADDRESS:
       if (const auto address = PciAddress::Parse(text)) return address->ToString();
-      throw Error(Quoted(text) + " is no PCI address", "write it like 0000:3b:00.0");
+      throw Error(Quoted(text) + " is not a PCI address", "write it like 0000:3b:00.0");
     case Info::CPU_LIST:
       if (const auto cpus = ParseCpuList(ReplaceAll(text, " ", ""))) return FormatCpuList(*cpus);
-      throw Error(Quoted(text) + " is no CPU list", "write it like \"0-7,16\"");
+      throw Error(Quoted(text) + " is not a list of CPUs", "write it like \"0-7,16\"");
     case Info::UUID:
       return SpellUuid(text);
     case Info::ARCHITECTURE:

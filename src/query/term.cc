@@ -77,7 +77,7 @@ TermValues EvaluateTerm(const Expression& term, const v1::Host& host, const Coun
   if (census.Any() == Truth::kFalse) {
     return {{Truth::kFalse,
              fmt::format("no {}device is {}{}", counting.all ? "" : "usable ", term.scope->text(),
-                         counting.where.empty() ? "" : " and fits --where")}};
+                         counting.where.empty() ? "" : " and matches --where")}};
   }
   TermValues each = ValuesOfEach(*field, census, term.form != Form::kEach, units);
   if (term.form == Form::kEach || each.found.truth != Truth::kTrue) return each;

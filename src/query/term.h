@@ -11,7 +11,7 @@ namespace lsxpu {
 
 struct TermValues {
   // No if there is no such device or it has no such value, unknown if one could not be read.
-  Judgement found;
+  ExplainedTruth found;
   // The device is there and cannot have the field, so other hosts' values would not be all.
   bool lacking = false;
   // Exact, in the field's own unit. A list gives one for each member.

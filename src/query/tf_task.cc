@@ -19,7 +19,7 @@ TfName ParseTaskName(const std::string& text) {
 }
 
 std::optional<std::string> TaskOfConfig(const std::string& text) {
-  constexpr const char* kHint = "mend or unset it, or name the task with --task";
+  constexpr const char* kHint = "correct or unset it, or name the task with --task";
   const auto config = nlohmann::json::parse(text, nullptr, false);
   if (!config.is_object()) throw Error("it is not a JSON object", kHint);
   if (!config.contains("task") || config["task"].empty()) return std::nullopt;

@@ -124,7 +124,7 @@ TEST_F(Amd, ADeniedDeviceNodeNamesItsGroupAndDiffersFromAMissingOne) {
   const std::string group = Out("chmod 0 kfd; stat -c %G kfd");
   const uid_t user = geteuid();
   ASSERT_EQ(seteuid(user == 0 ? 65534 : user), 0);
-  internal::Findings findings;
+  internal::Observations findings;
   *findings.add_nodes() = CheckNode(Path("kfd"));
   *findings.add_nodes() = CheckNode(Path("gone"));
   ASSERT_EQ(seteuid(user), 0);

@@ -25,7 +25,7 @@ TEST_F(Checks, AFailureSaysWhatCameClose) {
   EXPECT_EQ(ran.out, R"(FAIL  count(gpu and memory >= 40GiB) >= 2
       found 1: cuda:0
       0000:18:00.0 would count, but CUDA_VISIBLE_DEVICES=1,2 hides it
-      cuda:1 does not count: it has memory_size 16 GiB
+      cuda:1 does not count: memory_size is 16 GiB
 ok    cpu.flags has avx2)");
 }
 
@@ -87,7 +87,7 @@ TEST_F(Checks, GetPrintsBareValuesInTheFieldsUnit) {
 
 TEST_F(Checks, NoRequirementIsAnError) {
   Write("comments", "# nothing\n\n");
-  EXPECT_THAT(Run("lsxpu check"), Refuses("no requirement"));
+  EXPECT_THAT(Run("lsxpu check"), Refuses("requirement"));
   EXPECT_THAT(Run("lsxpu check gpu ' '"), Refuses("empty"));
   EXPECT_THAT(Run("lsxpu check gpu --file comments"), Refuses("holds no requirement"));
 }

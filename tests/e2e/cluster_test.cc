@@ -74,7 +74,7 @@ TEST_F(Cluster, AHostThatIsNamedAndMissingLeavesEveryAnswerOpen) {
     EXPECT_THAT(OfFleet(command + " --host 'n[01,05]'"), Exits(3, "n05")) << command;
   for (const auto& [list, says] :
        std::map<std::string, std::string>{{"n[01-", "brackets"},
-                                          {"n[3-1]", "no range"},
+                                          {"n[3-1]", "not a range"},
                                           {"", "empty"},
                                           {"n[1-999][1-999]", "limit of 200000"}})
     EXPECT_THAT(OfFleet("doctor --host '" + list + "'"), Refuses(says));

@@ -46,7 +46,7 @@ TEST_F(Deadline, ACaptureSharesOneAmongItsSteps) {
       "awk -v whole=${DEADLINE/500ms/0.5} '{ print ($4 < whole + 0 ? \"less\" : \"all\"); exit }'",
       Prints("less")));
   EXPECT_TRUE(AtDeadline(Stuck("numa_node", "capture other$DEADLINE --timeout $DEADLINE"),
-                         Exits(3, "not whole")));
+                         Exits(3, "incomplete")));
 }
 
 TEST_F(Deadline, NoProbeIsAChildOfTheProcessThatBecomesTheCommand) {

@@ -18,11 +18,12 @@ class DriverQuirks : public Machine {
 TEST_F(DriverQuirks, ACardThatLeftPciIsMissedThroughTheLog) {
   AddNvidia("h100x8");
   Log({"NVRM: Xid (PCI:0000:e1:00): 79, GPU has fallen off the bus."});
-  EXPECT_THAT(Run("lsxpu doctor"), Exits(1, "a card at 0000:e1:00.0, which is no longer on PCI"));
+  EXPECT_THAT(Run("lsxpu doctor"),
+              Exits(1, "a card at 0000:e1:00.0, which is no longer on the PCI bus"));
   EXPECT_THAT(Run("lsxpu doctor cuda:0"), Exits(0));
   EXPECT_EQ(Get("host.missing_cards"), "0000:e1:00.0");
   EXPECT_THAT(Out("lsxpu export labels"), HasSubstr("gpu.healthy=false"));
-  EXPECT_THAT(Run("lsxpu export gres"), Refuses("has left PCI", 3));
+  EXPECT_THAT(Run("lsxpu export gres"), Refuses("has left the PCI bus", 3));
   EXPECT_THAT(Run("lsxpu snapshot | command lsxpu doctor --from -"), Exits(1, "missing_card"));
 }
 

@@ -37,7 +37,7 @@ TEST_F(Environments, ACpuBuildIsANoUnlessAnotherPackageUsesTheGpu) {
 
 TEST_F(Environments, AMissingLibraryIsANoAndOneThatLiesElsewhereIsADoubt) {
   Build("env/lib/libkernels.so", {.code = For(90), .needs = "libcudnn.so.6"});
-  EXPECT_THAT(Fits("env"), Exits(1, "needs libcudnn.so.6, which is nowhere"));
+  EXPECT_THAT(Fits("env"), Exits(1, "needs libcudnn.so.6, which was not found"));
   EXPECT_THAT(Fits("env --code-only"), Exits(0));
   Build("env/other/libcudnn.so.7", {});
   EXPECT_THAT(Fits("env"), Exits(1, "this environment has only libcudnn.so.7"));
@@ -61,7 +61,7 @@ TEST_F(Environments, ANamedProgramCountsWithAllThatItNeeds) {
       "-Wl,--no-as-needed "
       "app/lib/libkernels.so -Wl,-rpath,'$ORIGIN/../lib' -o app/bin/run");
   EXPECT_THAT(On("sm_80@12.9", "run"), Exits(0));
-  EXPECT_THAT(Fits("run"), Exits(1, "in libkernels.so, 0 of 1 module runs"));
+  EXPECT_THAT(Fits("run"), Exits(1, "libkernels.so has no code that runs"));
 }
 
 TEST_F(Environments, TheCpuAndTheGlibcAreTheHosts) {

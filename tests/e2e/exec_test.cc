@@ -48,7 +48,7 @@ TEST_F(Exec, ANumberCountsOnlyTheCardsThatCudaCanReach) {
 
 TEST_F(Exec, TakesARangeAsItIsPrinted) {
   EXPECT_THAT(Lsxpu("exec cuda:0-1,3 -- printenv CUDA_VISIBLE_DEVICES"), Prints("0,1,3"));
-  EXPECT_THAT(Lsxpu("exec cuda:2-4 -- true"), Refuses("cuda:4 is no usable device", 125));
+  EXPECT_THAT(Lsxpu("exec cuda:2-4 -- true"), Refuses("cuda:4 is not a usable device", 125));
 }
 
 TEST_F(Exec, IndicesComeWithThePciOrder) {
@@ -79,7 +79,7 @@ TEST_F(Exec, BindsNearThePhysicalGpuWithinTheAllowedCpus) {
   const std::string show = " --bind -- lsxpu get cpu.allowed_cpus";
   EXPECT_EQ(Out("CUDA_VISIBLE_DEVICES=3,0 lsxpu exec cuda:0" + show), cpu);
   const Ran far = Run("CUDA_VISIBLE_DEVICES=3,0 lsxpu exec cuda:1" + show);
-  EXPECT_THAT(far, Exits(0, "so the affinity stays"));
+  EXPECT_THAT(far, Exits(0, "may run on any allowed CPU"));
   EXPECT_EQ(far.out, Out("command lsxpu get cpu.allowed_cpus"));
 }
 
@@ -130,9 +130,9 @@ TEST_F(Exec, KeepsTheOrderOfAnInheritedMask) {
 
 TEST_F(Exec, EveryNamedGpuMustBeThere) {
   EXPECT_THAT(Run("lsxpu exec cuda:0 cuda:9 -- echo ran"),
-              Refuses("cuda:9 is no usable device", 125));
+              Refuses("cuda:9 is not a usable device", 125));
   EXPECT_EQ(Sees("-n 1 cuda:2 cuda:9"), "2");
-  EXPECT_THAT(Run("lsxpu doctor cuda:0 cuda:9"), Exits(1, "cuda:9 is no device here"));
+  EXPECT_THAT(Run("lsxpu doctor cuda:0 cuda:9"), Exits(1, "cuda:9 does not exist on this host"));
 }
 
 TEST_F(Exec, TakesAFailedCardOnlyByName) {

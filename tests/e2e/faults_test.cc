@@ -90,7 +90,7 @@ TEST_F(Faults, ACardThatNeedsAResetIsNeverSelected) {
   Driver("0.recovery = 1");
   EXPECT_EQ(Findings(), "recovery_required=failure");
   EXPECT_EQ(Out("lsxpu get gpu.id | xargs"), "1 2 3");
-  EXPECT_THAT(Run("lsxpu exec -n 4 -- echo ran"), Refuses("wanted 4 GPUs, found 3", 125));
+  EXPECT_THAT(Run("lsxpu exec -n 4 -- echo ran"), Refuses("wanted 4 GPUs, but only 3", 125));
 }
 
 TEST_F(Faults, AHangingDriverEndsAtTheDeadlineEvenIntoAPipe) {

@@ -89,10 +89,10 @@ TEST_F(FitsCommand, TwoPercentOfTheModulesMustRun) {
   std::string old;
   for (int i = 0; i < 49; ++i) old += Container(Cubin(80));
   Write("file", Library({{".nv_fatbin", old}, {"__nv_relfatbin", Container(Ptx(100))}}));
-  EXPECT_THAT(On("sm_103", "file"), Exits(0, "1 of 50 modules run by JIT"));
+  EXPECT_THAT(On("sm_103", "file"), Exits(0, "it has PTX"));
   Write("file", Archive({"odd", Library({{".nv_fatbin", old}}), CudaLibrary(Cubin(80)),
                          CudaLibrary(Cubin(100))}));
-  EXPECT_THAT(On("sm_103", "file"), Exits(3, "1 of 51"));
+  EXPECT_THAT(On("sm_103", "file"), Exits(3, "1 of its 51"));
 }
 
 TEST_F(FitsCommand, AllPartsOfASeparatelyCompiledProgramNeedABuild) {
@@ -137,7 +137,7 @@ TEST_F(FitsCommand, HipCodeNeedsItsProcessorAndItsFeatures) {
     Write("file",
           HipLibrary(PackedBundle(version, false, Bundle({"gfx1030"})) + std::string(999, '\0') +
                      PackedBundle(version, true, Bundle({"gfx1030", "gfx1201"}))));
-    EXPECT_THAT(On("gfx1201", "file"), Exits(0, "1 of 2")) << version;
+    EXPECT_THAT(On("gfx1201", "file"), Exits(0, "has code for this GPU")) << version;
   }
 }
 
@@ -197,12 +197,12 @@ TEST_F(FitsCommand, LikeGpusAndFilesFoldAndAFailedProbeIsNoPass) {
   for (const std::string name : {"a", "b", "c", "d"})
     Write("lib/" + name, CudaLibrary(Cubin(90, 0, 124)));
   Write("lib/<old>\x1b", CudaLibrary(Cubin(70, 0, 124) + Cubin(80, 0, 124)));
-  EXPECT_EQ(Run("lsxpu fits lib").out,
-            "FAIL  lib/<old>\uFFFD on cuda:0-7 (sm_90)\n"
-            R"(      0 of 1 module runs; it has sm_70, sm_80, and no PTX
+  EXPECT_EQ(
+      Run("lsxpu fits lib").out,
+      "FAIL  lib/<old>\uFFFD on cuda:0-7 (sm_90)\n"
+      R"(      it has no code that runs on this GPU; it was built for sm_70, sm_80, and has no PTX
       remedy: Install a build for CUDA 12.x that supports sm_90. This driver is too old for CUDA 13.
-ok    4 other files on cuda:0-7 (sm_90)
-      4 of 4 modules run natively)");
+ok    4 other files run on cuda:0-7 (sm_90))");
   EXPECT_EQ(Jq("fits lib/a --on cuda:2", "[.verdict, .results[].devices[]]"),
             R"(["pass","cuda:2"])");
   EXPECT_THAT(Run("lsxpu fits lib --format junit"),

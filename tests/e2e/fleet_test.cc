@@ -79,7 +79,7 @@ TEST_F(Fleet, BadInputNeverPassesAsAnEmptyFleet) {
            {":", "bad.json: it is empty"},
            {"echo '{\"hosts\": []}'", "holds no host"},
            {"head -c 900 a.json", "bad.json:1: the input ends in the middle"},
-           {"lsxpu list --json", "no snapshot"},
+           {"lsxpu list --json", "not a snapshot"},
            {"sed 's/^/node1: /' a.json", "the prefix \"node1: \""},
            {"jq '.hosts[0].format_version = 2 | .hosts[0].devices = 1' a.json", "format version 2"},
            {"jq '.hosts[0].devices[1].memory_size = -1' a.json",

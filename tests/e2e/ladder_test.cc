@@ -171,7 +171,8 @@ TEST_F(OnLadder, AContainerWithOneOfSixNeuronNodesHasOneChipAtAnUnknownAddress) 
   EXPECT_EQ(RunAsLive("get 'count(neuron)'").out, "1");
   EXPECT_EQ(RunAsLive("get --all 'count(neuron)'").out, "6");
   EXPECT_EQ(RunAsLive("get neuron/0.state").out, "usable");
-  EXPECT_THAT(RunAsLive("get neuron.pci_bus_id"), Refuses("which chip has which node", 3));
+  EXPECT_THAT(RunAsLive("get neuron.pci_bus_id"),
+              Refuses("which device node belongs to which chip", 3));
   EXPECT_THAT(RunAsLive("doctor neuron"), Exits(0, "5 devices outside this job"));
 }
 

@@ -63,7 +63,7 @@ TEST_F(Locks, AStepOfALockedJobMayUseItsCards) {
 TEST_F(Locks, NobodyOvertakesAWaiterAndPsShowsBoth) {
   const std::string queue = "submit a --lock cuda:0; submit b -n 8 --wait forever; ";
   EXPECT_THAT(WithJobs(queue + "lsxpu exec -n 1 --lock -- echo ran"),
-              Refuses("1 job waits ahead", 125));
+              Refuses("1 job is ahead", 125));
   EXPECT_THAT(
       WithJobs(
           queue +
@@ -147,7 +147,7 @@ TEST_F(Locks, AWaitDoesNotEndOnAnOldReading) {
 
 TEST_F(Locks, ALockTakesEveryGpuThatIsNamedOrNone) {
   EXPECT_THAT(Run("lsxpu exec cuda:0 cuda:1 --where idle --lock -- echo ran"),
-              Refuses("cuda:1 does not fit", 125));
+              Refuses("cuda:1 does not match", 125));
   EXPECT_THAT(Run("CTEST_RESOURCE_GROUP_COUNT=1 CTEST_RESOURCE_GROUP_0=gpus "
                   "CTEST_RESOURCE_GROUP_0_GPUS='id:0,slots:1;id:1,slots:1' "
                   "lsxpu exec --ctest --where idle --wait 300ms -- echo ran"),

@@ -50,7 +50,7 @@ TEST_F(Logging, SizesComeInTheUnitThatIsAskedFor) {
   EXPECT_THAT(Lsxpu("list cuda:0 --columns memory_free --format csv --no-header --units MiB"),
               Prints("81158"));
   EXPECT_EQ(Jq("list cuda:0 --units MiB", ".devices[].memory_size"), "85899345920");
-  EXPECT_THAT(Lsxpu("get cuda:0.memory_size --units MHz"), Refuses("no unit of size"));
+  EXPECT_THAT(Lsxpu("get cuda:0.memory_size --units MHz"), Refuses("not a unit of size"));
 }
 
 TEST_F(Logging, ClocksFanAndEnergyAreRead) {
@@ -65,14 +65,14 @@ TEST_F(Logging, ClocksFanAndEnergyAreRead) {
 }
 
 TEST_F(Logging, ANameOfNvidiaSmiIsAnsweredWithOurs) {
-  EXPECT_THAT(Lsxpu("list --columns memory.total"), Refuses("here it is memory_size"));
-  EXPECT_THAT(Lsxpu("get gpu.compute_cap"), Refuses("here it is compute_capability"));
-  EXPECT_THAT(Lsxpu("filter --where 'index == 0'"), Refuses("here it is id"));
+  EXPECT_THAT(Lsxpu("list --columns memory.total"), Refuses("; write memory_size"));
+  EXPECT_THAT(Lsxpu("get gpu.compute_cap"), Refuses("; write compute_capability"));
+  EXPECT_THAT(Lsxpu("filter --where 'index == 0'"), Refuses("; write id"));
 }
 
 TEST_F(Logging, BadFlagsAreNamed) {
-  EXPECT_THAT(Lsxpu("list --every soon"), Refuses("no duration"));
-  EXPECT_THAT(Lsxpu("list --every 1s --count 0"), Refuses("no number of rounds"));
+  EXPECT_THAT(Lsxpu("list --every soon"), Refuses("not a duration"));
+  EXPECT_THAT(Lsxpu("list --every 1s --count 0"), Refuses("not a number of rounds"));
   EXPECT_THAT(Lsxpu("list --every 1s --json"), Refuses("--format jsonl"));
   EXPECT_THAT(Lsxpu("list --count 2"), Refuses("--every"));
 }

@@ -69,7 +69,7 @@ TEST_F(Ports, AreGatedInBitsAndAPortThatIsDownHasNoRate) {
   Set("state", "1: DOWN");
   EXPECT_THAT(Check("count(rdma and rate >= 400Gb/s) == 3"), Exits(1));
   EXPECT_THAT(Check("mlx5_1:1.state == down"), Exits(0));
-  EXPECT_THAT(Run("lsxpu get --all mlx5_1:1.rate"), Refuses("does not give it", 3));
+  EXPECT_THAT(Run("lsxpu get --all mlx5_1:1.rate"), Refuses("does not report it", 3));
   Set("state", "junk");
   EXPECT_THAT(Check("count(rdma) == 3"), Exits(3));
 }

@@ -118,7 +118,7 @@ TEST_F(Output, MistakesGetOneLineAndAHint) {
            {"list --format yaml", "hint: choose from text, json"},
            {"list --format junit", "does not fit here"},
            {"list --as property", "did you mean properties?"},
-           {"list --timeout soon", "no duration"},
+           {"list --timeout soon", "not a duration"},
 
            {"list --where", "--where"},
            {"get", "an argument is missing"},

@@ -117,7 +117,7 @@ TEST_F(PassingOver, ASnapshotIsNotLeftOutForItsName) {
 
 TEST_F(PassingOver, ForDiffAFileThatWasNotReadMayHoldTheHostThatIsMissed) {
   Out("cp rack/sick.json fleet; cp -r fleet later; gzip later/sick.json");
-  EXPECT_THAT(Run("command lsxpu diff fleet later"), Exits(3, "may be in what was not read"));
+  EXPECT_THAT(Run("command lsxpu diff fleet later"), Exits(3, "was not read may have it"));
   EXPECT_THAT(Run("command lsxpu diff later fleet"), Exits(3, "it was not read"));
 }
 
@@ -128,7 +128,7 @@ TEST_F(PassingOver, GresNamesACardThatAGuestHas) {
 
 TEST_F(PassingOver, ACardThatHasLeftPciIsNamedOnTheFirstScreenAndStopsGres) {
   Log({"NVRM: Xid (PCI:0000:f1:00): 79, GPU has fallen off the bus."});
-  EXPECT_THAT(Run("lsxpu"), Exits(0, "0000:f1:00.0 has left PCI"));
+  EXPECT_THAT(Run("lsxpu"), Exits(0, "0000:f1:00.0 has left the PCI bus"));
   Out("lsxpu snapshot | jq '.hosts[0].name = \"bare\" | .hosts[0].devices |= .[:1] | "
       "del(.hosts[0].links)' >fleet/bare.json");
   EXPECT_THAT(OnFleet("export gres"), Refuses("bare: cannot describe the card", 3));

@@ -151,7 +151,7 @@ TEST_F(PipLayouts, OnnxRuntimePreloadsNothingAndCanBeOverwritten) {
         {.needs = "libcudart.so.12 libnvinfer.so.10"});
   Install("onnxruntime_gpu-1.22.0", "onnxruntime");
   InstallNvidia("libcudart.so.12");
-  EXPECT_THAT(Env(), Exits(3, "where the loader does not look"));
+  EXPECT_THAT(Env(), Exits(3, "the loader does not search"));
   Build("usr/lib/libcudart.so.12", {});
   EXPECT_THAT(Env(), Exits(0, "note: libonnxruntime_providers_tensorrt.so needs libnvinfer.so.10"));
   Build(folder + "onnxruntime_pybind11_state.so", {});

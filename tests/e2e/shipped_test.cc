@@ -63,11 +63,9 @@ TEST_F(Shipped, BashCompletesCommandsFlagsFieldsAndDevices) {
 
 TEST_F(Shipped, TheExamplesInTheHelpWork) {
   AddHost();
-  const std::string examples =
-      Out("command lsxpu --help | sed -n '/^Commands:/,/^$/s/^  \\([a-z]*\\( show\\| "
-          "verify\\)\\?\\)  .*/\\1/p' |"
-          "while read -r c; do command lsxpu $c --help | sed -n '/^Examples:/,$s/^  "
-          "\\([^#]\\)/\\1/p'; done");
+  const std::string examples = Out(
+      R"sh(command lsxpu --help | sed -n '1,/^Selectors:/s/^  \([a-z]*\( show\| verify\)\?\)  .*/\1/p' |
+while read -r c; do command lsxpu $c --help | sed -n '/^Examples:/,$s/^  \([^#]\)/\1/p'; done)sh");
   ASSERT_GT(Split(examples, '\n').size(), 15U);
   for (const std::string_view line : Split(examples, '\n')) ExpectToWork(std::string(line));
 }

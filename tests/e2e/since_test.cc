@@ -66,7 +66,7 @@ TEST_F(TwoLooks, ACounterAtItsTopIsSkipped) {
   Count("link_downed", 255);
   SaveAnHourAgo();
   EXPECT_THAT(Jq("doctor --since then.json", R"(.findings[] | select(.id == "rdma_port"))"),
-              AllOf(HasSubstr("skipped"), HasSubstr("at its top: link_downed")));
+              AllOf(HasSubstr("skipped"), HasSubstr("cannot show: link_downed")));
 }
 
 TEST_F(TwoLooks, AFailureOutlastsTheLogUntilARestartOrTheFileIsDeleted) {

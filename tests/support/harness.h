@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "io/format.h"
+#include "io/encoding/format.h"
 #include "lsxpu/v1/inventory.pb.h"
 
 namespace lsxpu {

@@ -29,8 +29,8 @@ TEST(HealthChecks, AFieldThatIsNotDeclaredIsAnError) {
   const Fields declared = {&field::kPower, &field::kTemperature};
   const Fields none;
   const Devices cards = {&card};
-  Facts::Scope scope = {host, declared, none, cards, cards, &card};
-  const Facts facts(scope, &card);
+  CheckInput::Scope scope = {host, declared, none, cards, cards, &card};
+  const CheckInput facts(scope, &card);
   EXPECT_EQ(facts[field::kPower], 70);
   EXPECT_EQ(facts[field::kTemperature], std::nullopt);
   EXPECT_THROW(facts[field::kNumProcesses], std::logic_error);

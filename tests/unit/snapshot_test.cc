@@ -1,7 +1,7 @@
 #include <google/protobuf/util/message_differencer.h>
 #include <gtest/gtest.h>
 
-#include "io/message_writer.h"
+#include "io/encoding/message_writer.h"
 #include "model/error.h"
 #include "model/inventory.h"
 #include "support/harness.h"

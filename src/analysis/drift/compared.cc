@@ -37,13 +37,14 @@ bool Ignored::Has(const Field& field) const {
          (!field.key.empty() && std::ranges::count(fields_, &field::kEnvironment) > 0);
 }
 
-Fact FactOf(const v1::Link& link) {
+ComparableReading ComparableReadingOf(const v1::Link& link) {
   if (link.has_unreadable() || (link.has_type() && NameOf(link.type()).empty()))
     return {.how = Known::kFailed};
-  return link.has_type() ? Fact::Of(DescribeLink(link)) : Fact();
+  return link.has_type() ? ComparableReading::Of(DescribeLink(link)) : ComparableReading();
 }
 
-std::string ShowFact(const Field* field, const Fact& fact, const Fact& other) {
+std::string ShowFact(const Field* field, const ComparableReading& fact,
+                     const ComparableReading& other) {
   if (!fact.known()) return fact.how >= Known::kNotRead ? "unknown" : "none";
   return field == nullptr ? std::get<std::string>(fact.value)
                           : FormatHumanApart(*field, fact.value, other.value);

@@ -35,10 +35,11 @@ inline bool TellsLanes(const v1::Device& device) {
 }
 
 // The type of a link and its count.
-Fact FactOf(const v1::Link& link);
+ComparableReading ComparableReadingOf(const v1::Link& link);
 
 // For people: the value, "none" or "unknown". Two values that differ never read the same.
-std::string ShowFact(const Field* field, const Fact& fact, const Fact& other);
+std::string ShowFact(const Field* field, const ComparableReading& fact,
+                     const ComparableReading& other);
 
 // "lacks avx2, adds sve", if both are lists.
 std::optional<std::string> DescribeListChange(const Value& before, const Value& after);

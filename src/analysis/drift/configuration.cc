@@ -80,7 +80,7 @@ v1::HostGroup::Difference DescribeDifference(Aspect aspect, unsigned total, cons
     for (const v1::Device& one :
          (only_host != nullptr ? *only_host : v1::Host::default_instance()).devices()) {
       if (subject != Subject::kHost && SubjectOf(one) == subject &&
-          extra.contains(Fact::Of(*field, one)))
+          extra.contains(ComparableReading::Of(*field, one)))
         names.push_back(one.name());
     }
     const std::string where =
@@ -105,7 +105,7 @@ void AddDevice(const v1::Host& host, const v1::Device& device, Configuration& co
     if (!(field == &field::kPcieWidth ? TellsLanes(device) : configured) ||
         !field->kinds.Has(KindOf(device)))
       continue;
-    Fact fact = Fact::Of(*field, device);
+    ComparableReading fact = ComparableReading::Of(*field, device);
     // The state says why a device tells less, or goes by a stand-in for its name.
     const bool told = fact.known() || device.state() == v1::STATE_USABLE ||
                       (fact.how == Known::kFailed && DriverWorks(device));
@@ -121,15 +121,16 @@ Configuration ConfigurationOf(const v1::Host& host, const Ignored& ignored) {
   Configuration configuration;
   for (const Field* field : host_field::All()) {
     if (field->stability == v1::FieldInfo::CONFIGURATION && WriterKnew(host, *field))
-      ++configuration[{Subject::kHost, field}][Fact::Of(*field, host)];
+      ++configuration[{Subject::kHost, field}][ComparableReading::Of(*field, host)];
   }
   for (const v1::Device& device : host.devices()) AddDevice(host, device, configuration);
-  ++configuration[{Subject::kGpuCount}]
-                 [Fact::Of(std::to_string(std::ranges::count_if(host.devices(), IsGpu)))];
+  ++configuration[{Subject::kGpuCount}][ComparableReading::Of(
+      std::to_string(std::ranges::count_if(host.devices(), IsGpu)))];
   if (WriterKnew(host, v1::KIND_RDMA))
-    ++configuration[{Subject::kPortCount}]
-                   [Fact::Of(std::to_string(std::ranges::count_if(host.devices(), IsPort)))];
-  for (const v1::Link& link : host.links()) ++configuration[{Subject::kLink}][FactOf(link)];
+    ++configuration[{Subject::kPortCount}][ComparableReading::Of(
+        std::to_string(std::ranges::count_if(host.devices(), IsPort)))];
+  for (const v1::Link& link : host.links())
+    ++configuration[{Subject::kLink}][ComparableReadingOf(link)];
   std::erase_if(configuration, [&](const auto& entry) {
     const auto& [subject, field] = entry.first;
     return field != nullptr ? ignored.Has(*field) : subject == Subject::kLink && ignored.links();

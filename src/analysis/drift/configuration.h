@@ -23,7 +23,7 @@ struct Aspect {
 };
 
 // How many devices, or pairs of them, have each fact.
-using Tally = std::map<Fact, unsigned>;
+using Tally = std::map<ComparableReading, unsigned>;
 using Configuration = std::map<Aspect, Tally>;
 
 Configuration ConfigurationOf(const v1::Host& host, const Ignored& ignored);

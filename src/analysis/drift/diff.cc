@@ -43,7 +43,8 @@ class Differ {
   std::vector<v1::Change> Run() {
     for (const Field* field : host_field::All()) {
       if (field->stability != v1::FieldInfo::VOLATILE && WriterKnew(after_, *field))
-        CompareFacts(nullptr, *field, Fact::Of(*field, before_), Fact::Of(*field, after_));
+        CompareFacts(nullptr, *field, ComparableReading::Of(*field, before_),
+                     ComparableReading::Of(*field, after_));
     }
     // The partitions of an AMD card share a UUID, and a lost card no longer tells its own.
     Match([](const v1::Device& device) {
@@ -108,7 +109,7 @@ class Differ {
   }
 
   // What the baseline did not read is forgiven, or each new field would void every baseline.
-  static Truth IsAsBefore(const Fact& before, const Fact& after) {
+  static Truth IsAsBefore(const ComparableReading& before, const ComparableReading& after) {
     return before.how == Known::kNotRead ? Truth::kTrue : IsSame(before, after);
   }
 
@@ -116,8 +117,8 @@ class Differ {
     return same == Truth::kUnknown ? v1::CHANGE_KIND_UNKNOWN : v1::CHANGE_KIND_CHANGED;
   }
 
-  v1::Change* CompareFacts(const v1::Device* device, const Field& field, const Fact& before,
-                           const Fact& after) {
+  v1::Change* CompareFacts(const v1::Device* device, const Field& field,
+                           const ComparableReading& before, const ComparableReading& after) {
     const Truth same = IsAsBefore(before, after);
     if (same == Truth::kTrue || ignored_.Has(field)) return nullptr;
     const std::string how =
@@ -131,12 +132,13 @@ class Differ {
   }
 
   static bool KeptState(const v1::Device& before, const v1::Device& after) {
-    return IsSame(Fact::Of(field::kState, before), Fact::Of(field::kState, after)) == Truth::kTrue;
+    return IsSame(ComparableReading::Of(field::kState, before),
+                  ComparableReading::Of(field::kState, after)) == Truth::kTrue;
   }
 
   void CompareField(const v1::Device& before, const v1::Device& after, const Field& field) {
-    const Fact old_fact = Fact::Of(field, before);
-    const Fact new_fact = Fact::Of(field, after);
+    const ComparableReading old_fact = ComparableReading::Of(field, before);
+    const ComparableReading new_fact = ComparableReading::Of(field, after);
     if (&field == &field::kState) {
       if (v1::Change* change = CompareFacts(&after, field, old_fact, new_fact)) {
         change->set_old_value(ShowFact(&field, old_fact, new_fact));
@@ -173,10 +175,11 @@ class Differ {
     const v1::Link& before = old_links_.Between(a.old_place, b.old_place);
     const v1::Link& after = new_links_.Between(a.new_place, b.new_place);
     const auto rate = [](const v1::Link& link) {
-      return link.has_bandwidth() ? Fact::Of(static_cast<double>(link.bandwidth())) : Fact();
+      return link.has_bandwidth() ? ComparableReading::Of(static_cast<double>(link.bandwidth()))
+                                  : ComparableReading();
     };
-    const Truth same =
-        And(IsAsBefore(FactOf(before), FactOf(after)), IsAsBefore(rate(before), rate(after)));
+    const Truth same = And(IsAsBefore(ComparableReadingOf(before), ComparableReadingOf(after)),
+                           IsAsBefore(rate(before), rate(after)));
     if (same == Truth::kTrue || ignored_.links() || !KeptState(*a.before, *a.after) ||
         !KeptState(*b.before, *b.after))
       return;

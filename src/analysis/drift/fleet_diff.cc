@@ -54,8 +54,10 @@ void FleetDiff::DoubtIfUnread(const std::string& name, v1::Change& change) const
   const bool is_file = (was_there ? unread_before_ : unread_after_).contains(name);
   if (!is_file && (was_there ? unread_after_ : unread_before_).empty()) return;
   change.set_kind(v1::CHANGE_KIND_UNKNOWN);
-  change.set_message(is_file ? "it was not read"
-                             : "the host is on one side only, and may be in what was not read");
+  change.set_message(
+      is_file
+          ? "it was not read"
+          : "the host is in only one of the two inputs, but a file that was not read may have it");
 }
 
 Truth FleetDiff::Run(

@@ -21,9 +21,10 @@ void Outliers::UnifyRam(Configuration& configuration) {
     if (std::ranges::none_of(tally, [](const auto& entry) { return entry.first.host_ram; }))
       continue;
     for (const auto& [fact, count] : std::exchange(tally, {})) {
-      auto same = std::ranges::find_if(ram_sizes_, [&, &size = fact](const Fact& seen) {
-        return IsSame(seen, size) == Truth::kTrue;
-      });
+      auto same =
+          std::ranges::find_if(ram_sizes_, [&, &size = fact](const ComparableReading& seen) {
+            return IsSame(seen, size) == Truth::kTrue;
+          });
       if (same == ram_sizes_.end() && fact.known() && fact.host_ram)
         same = ram_sizes_.insert(same, fact);
       tally[same == ram_sizes_.end() ? fact : *same] += count;

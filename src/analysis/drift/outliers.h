@@ -34,7 +34,7 @@ class Outliers {
   // Serialised, for as long as it is the only one of its configuration.
   std::map<EntryIds, std::string> only_hosts_;
   // The first size that was seen of each class of RAM.
-  std::vector<Fact> ram_sizes_;
+  std::vector<ComparableReading> ram_sizes_;
   std::map<Entry, unsigned> entry_ids_;
   std::vector<const Entry*> entries_;
   std::map<EntryIds, List> hosts_;

@@ -25,7 +25,7 @@ std::optional<v1::Finding> JudgeProbe(const v1::ProbeReport& probe, const v1::Ho
         "Put a readable snapshot of it into the input, or leave it out with --host.");
   if (probe.outcome() == v1::OUTCOME_FAILED)
     return MakeFinding("probe_failed", v1::SEVERITY_UNKNOWN, message,
-                       "Mend that cause, or select only the other kinds of device.");
+                       "Fix that cause, or select only the other kinds of device.");
   if (IsFailure(probe.outcome())) {
     return MakeFinding("probe_failed", v1::SEVERITY_UNKNOWN, message,
                        std::string(PrescriptionFor(v1::CAUSE_PROBE_FAILED, v1::KIND_OTHER).remedy));
@@ -110,14 +110,14 @@ std::vector<v1::Finding> Doctor::Examine(const v1::Host& host,
   AddHostFindings(host, selection_.named().Mattering(selection_.needs().kinds, host, false),
                   findings);
   // A broken GPU has no ordinal, so `doctor cuda:0` must not pass for want of a patient.
-  const Judgement judgement = Judge(selected, {.at_least_one = narrowed_});
+  const ExplainedTruth judgement = Judge(selected, {.at_least_one = narrowed_});
   if (judgement.truth == Truth::kFalse) {
     findings.push_back(MakeFinding("nothing_selected", v1::SEVERITY_FAILURE, judgement.reason,
                                    "Run doctor without a selection to see every GPU."));
   } else if (judgement.truth == Truth::kUnknown &&
              (!selected.doubts.empty() || IsHealthy(findings) == Truth::kTrue)) {
     findings.push_back(MakeFinding("open_selection", v1::SEVERITY_UNKNOWN,
-                                   "not known whether all were examined: " + judgement.reason));
+                                   "some devices may not have been examined: " + judgement.reason));
   } else if (!narrowed_ &&
              std::ranges::all_of(selected.devices,
                                  [](const v1::Device* device) { return IsPort(*device); }) &&

@@ -7,7 +7,7 @@
 namespace lsxpu {
 namespace {
 
-std::optional<Opinion> JudgeRecovery(const Facts& card) {
+std::optional<FindingDraft> JudgeRecovery(const CheckInput& card) {
   const auto action = card[field::kRecoveryAction];
   // The state has said it.
   if (!action || card[field::kStateCause] == v1::CAUSE_RECOVERY_REQUIRED) return std::nullopt;
@@ -19,7 +19,7 @@ std::optional<Opinion> JudgeRecovery(const Facts& card) {
 }
 
 // A container is given only the cards that started, so there the others look withheld.
-std::optional<Opinion> JudgeStart(const Facts& card) {
+std::optional<FindingDraft> JudgeStart(const CheckInput& card) {
   const auto failures = card[field::kFailedStarts];
   if (failures == 0U) return {{v1::SEVERITY_OK, "the kernel log has no failed start"}};
   const std::string message =
@@ -33,7 +33,7 @@ std::optional<Opinion> JudgeStart(const Facts& card) {
                    "Read the RmInitAdapter lines in dmesg, then power-cycle the machine."});
 }
 
-std::optional<Opinion> JudgeResets(const Facts& card) {
+std::optional<FindingDraft> JudgeResets(const CheckInput& card) {
   const auto resets = card[field::kNumResets];
   if (card[field::kResetFailed] == true)
     return Fleeting({v1::SEVERITY_FAILURE, "the kernel log says that its latest reset failed",
@@ -44,14 +44,14 @@ std::optional<Opinion> JudgeResets(const Facts& card) {
   return {{v1::SEVERITY_OK, "the kernel log has no reset"}};
 }
 
-std::optional<Opinion> JudgeLicence(const Facts& card) {
+std::optional<FindingDraft> JudgeLicence(const CheckInput& card) {
   if (card[field::kLicensed] == true) return {{v1::SEVERITY_OK, "the virtual GPU is licensed"}};
   return {{v1::SEVERITY_FAILURE,
            "the virtual GPU has no licence, so it drops to idle speed 20 minutes after boot",
            "Check the client token, and that nvidia-gridd reaches the licence server."}};
 }
 
-std::optional<Opinion> JudgeInforom(const Facts& card) {
+std::optional<FindingDraft> JudgeInforom(const CheckInput& card) {
   if (card[field::kInforomCorrupted] == false) return {{v1::SEVERITY_OK, "the infoROM is sound"}};
   return {{v1::SEVERITY_WARNING, "the infoROM is corrupted, so error counts may be missing",
            "Ask the card's vendor to reflash it."}};

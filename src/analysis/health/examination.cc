@@ -19,13 +19,13 @@ std::string ProductOf(const v1::Device& card) {
 
 // What one check comes to.
 struct Outcome {
-  std::optional<Opinion> opinion;
+  std::optional<FindingDraft> draft;
   // The first reading that failed.
   const Field* failed = nullptr;
 };
 
-Outcome Run(const HealthCheck& check, Facts::Scope scope) {
-  const Facts facts(scope, scope.judged);
+Outcome Run(const HealthCheck& check, CheckInput::Scope scope) {
+  const CheckInput input(scope, scope.judged);
   Outcome outcome;
   const auto is_known = [&](const Field* field) {
     return !IsAbsent(field->of_host ? field->get(scope.host) : KnownValue(*field, *scope.judged));
@@ -38,16 +38,16 @@ Outcome Run(const HealthCheck& check, Facts::Scope scope) {
     if (outcome.failed == nullptr && failed != fields.end()) outcome.failed = *failed;
   };
   note_first_failed(check.fields);
-  if (std::ranges::any_of(check.fields, is_known)) outcome.opinion = check.judge(facts);
+  if (std::ranges::any_of(check.fields, is_known)) outcome.draft = check.judge(input);
   note_first_failed(scope.consulted);
-  if (outcome.opinion && outcome.opinion->severity <= v1::SEVERITY_SKIPPED &&
+  if (outcome.draft && outcome.draft->severity <= v1::SEVERITY_SKIPPED &&
       (outcome.failed != nullptr || !is_known(check.fields.front())))
-    outcome.opinion.reset();
+    outcome.draft.reset();
   return outcome;
 }
 
 std::string WhySkipped(const Reading& reading, const std::string& subject) {
-  if (reading.how != Known::kNotRead) return subject + " gives no such reading";
+  if (reading.how != Known::kNotRead) return subject + " does not report this";
   return reading.reason.empty() ? "it was not read" : std::string(reading.reason);
 }
 
@@ -59,11 +59,11 @@ bool FailsAlone(const Field& field, const v1::Device& card, const Devices& like_
          });
 }
 
-void NoteIfFleeting(const HealthCheck& check, const Opinion& opinion, const std::string& remedy,
+void NoteIfFleeting(const HealthCheck& check, const FindingDraft& draft, const std::string& remedy,
                     Examination::Result& result) {
-  if (opinion.fleeting && opinion.severity == v1::SEVERITY_FAILURE)
+  if (draft.fleeting && draft.severity == v1::SEVERITY_FAILURE)
     result.fleeting.push_back(
-        MakeFinding(std::string(check.id), opinion.severity, opinion.message, remedy));
+        MakeFinding(std::string(check.id), draft.severity, draft.message, remedy));
 }
 
 template <typename IsItsPlace>
@@ -146,7 +146,7 @@ const Examination::Result& Examination::Of(const v1::Device& device) {
 void Examination::RunOnCard(const HealthCheck& check, const Card& card, Result& result) const {
   const v1::Device& device = *card.device;
   const bool works = DriverWorks(device);
-  const auto [opinion, failed] = Run(
+  const auto [draft, failed] = Run(
       check, {host_, check.fields, check.context, *card.like_cards, all_cards_, &device, earlier_});
   // What a card without a working driver does not tell follows from its state.
   const auto add = [&](v1::Severity severity, bool stands_out, const std::string& message,
@@ -156,19 +156,19 @@ void Examination::RunOnCard(const HealthCheck& check, const Card& card, Result& 
       result.findings.push_back(
           MakeFinding(std::string(check.id), severity, message, FillRemedy(remedy, device)));
   };
-  if (opinion) {
+  if (draft) {
     const bool fault =
-        opinion->severity == v1::SEVERITY_WARNING || opinion->severity == v1::SEVERITY_FAILURE;
-    if (fault) NoteIfFleeting(check, *opinion, FillRemedy(opinion->remedy, device), result);
-    add(opinion->severity, fault, opinion->message, opinion->remedy);
-    if (opinion->severity != v1::SEVERITY_SKIPPED && check.shows_health) result.any_reading = true;
+        draft->severity == v1::SEVERITY_WARNING || draft->severity == v1::SEVERITY_FAILURE;
+    if (fault) NoteIfFleeting(check, *draft, FillRemedy(draft->remedy, device), result);
+    add(draft->severity, fault, draft->message, draft->remedy);
+    if (draft->severity != v1::SEVERITY_SKIPPED && check.shows_health) result.any_reading = true;
   }
   if (failed != nullptr) {
     const bool alone = !works && FailsAlone(*failed, device, *card.like_cards);
     add(v1::SEVERITY_UNKNOWN, alone,
         failed->of_host ? DescribeGap(*failed, host_) : DescribeGap(*failed, device),
         alone ? "Cards of the same model give this reading, so suspect this one first." : "");
-  } else if (!opinion && mildest_ <= v1::SEVERITY_SKIPPED) {
+  } else if (!draft && mildest_ <= v1::SEVERITY_SKIPPED) {
     add(v1::SEVERITY_SKIPPED, false, WhySkipped(Read(*check.fields.front(), device), "the card"));
   }
 }
@@ -185,14 +185,14 @@ Examination::Result Examination::OfHost() const {
       if (severity >= mildest_)
         result.findings.push_back(MakeFinding(std::string(check.id), severity, message, remedy));
     };
-    const auto [opinion, failed] =
+    const auto [draft, failed] =
         Run(check, {host_, check.fields, check.context, all_cards_, all_cards_, nullptr, earlier_});
-    if (opinion) {
-      NoteIfFleeting(check, *opinion, opinion->remedy, result);
-      add(opinion->severity, opinion->message, opinion->remedy);
+    if (draft) {
+      NoteIfFleeting(check, *draft, draft->remedy, result);
+      add(draft->severity, draft->message, draft->remedy);
     }
     if (failed != nullptr) add(v1::SEVERITY_UNKNOWN, DescribeGap(*failed, host_));
-    if (!opinion && failed == nullptr)
+    if (!draft && failed == nullptr)
       add(v1::SEVERITY_SKIPPED, WhySkipped(Read(first, host_), "the host"));
   }
   // Those of a card that has gone since are the host's too.

@@ -5,13 +5,13 @@
 #include <string_view>
 #include <vector>
 
-#include "analysis/health/facts.h"
+#include "analysis/health/check_input.h"
 #include "model/fields.h"
 #include "model/inventory.h"
 
 namespace lsxpu {
 
-struct Opinion {
+struct FindingDraft {
   v1::Severity severity;
   std::string message;
   // {card} and {reset} are filled in as the vendor's tools want them.
@@ -20,9 +20,9 @@ struct Opinion {
   bool fleeting = false;
 };
 
-inline Opinion Fleeting(Opinion opinion) {
-  opinion.fleeting = true;
-  return opinion;
+inline FindingDraft Fleeting(FindingDraft draft) {
+  draft.fleeting = true;
+  return draft;
 }
 
 // One finding of doctor. The judge says only what the known values show. Whether the check was
@@ -32,8 +32,8 @@ struct HealthCheck {
   // The readings that it judges, of a card or else of the host. Without the first, the check cannot
   // pass.
   Fields fields;
-  // Nothing if it has no opinion.
-  std::optional<Opinion> (*judge)(const Facts&);
+  // Nothing if it has nothing to say.
+  std::optional<FindingDraft> (*judge)(const CheckInput&);
   // What the judge may consult besides. One of these that failed counts only if it was consulted.
   Fields context;
   Kinds kinds = kAllKinds;
@@ -56,16 +56,17 @@ HealthChecks HostChecks();
 HealthChecks HostSettingChecks();
 
 // A virtual machine has the card, or a share of it. Needs the field `virtualization`.
-inline bool IsInGuest(const Facts& card) {
+inline bool IsInGuest(const CheckInput& card) {
   const auto mode = card[field::kVirtualization];
   return mode == v1::VIRTUALIZATION_PASSTHROUGH || mode == v1::VIRTUALIZATION_VGPU;
 }
 
 // The gravest, and of equals the first.
-inline std::optional<Opinion> Gravest(std::initializer_list<std::optional<Opinion>> opinions) {
-  std::optional<Opinion> gravest;
-  for (const std::optional<Opinion>& opinion : opinions) {
-    if (opinion && (!gravest || opinion->severity > gravest->severity)) gravest = opinion;
+inline std::optional<FindingDraft> Gravest(
+    std::initializer_list<std::optional<FindingDraft>> drafts) {
+  std::optional<FindingDraft> gravest;
+  for (const std::optional<FindingDraft>& draft : drafts) {
+    if (draft && (!gravest || draft->severity > gravest->severity)) gravest = draft;
   }
   return gravest;
 }

@@ -3,6 +3,7 @@
 #include "analysis/health/examination.h"
 #include "analysis/health/state_finding.h"
 #include "model/reading.h"
+#include "model/strings.h"
 
 namespace lsxpu {
 namespace {
@@ -47,6 +48,16 @@ void DeriveHealthy(v1::Host& host) {
       device.set_healthy(true);
     }
   }
+}
+
+std::string DescribeFailure(const v1::Host& host, const v1::Device& gpu) {
+  List messages;
+  Examination health(host, v1::SEVERITY_FAILURE);
+  for (const v1::Finding& finding : health.Of(gpu).findings) {
+    if (finding.severity() == v1::SEVERITY_FAILURE) messages.push_back(finding.message());
+  }
+  if (messages.empty()) messages.push_back("it is " + DescribeState(gpu));
+  return "is unhealthy: " + Join(messages, "; ");
 }
 
 }  // namespace lsxpu

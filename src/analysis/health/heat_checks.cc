@@ -8,7 +8,7 @@
 namespace lsxpu {
 namespace {
 
-std::optional<Opinion> JudgeTemperature(const Facts& card) {
+std::optional<FindingDraft> JudgeTemperature(const CheckInput& card) {
   const auto chip = card[field::kTemperature];
   const auto junction = card[field::kJunctionTemperature];
   if (!chip) return std::nullopt;
@@ -40,20 +40,21 @@ std::optional<Opinion> JudgeTemperature(const Facts& card) {
 }
 
 // A draw that cannot be read is often the first sign of a fault on the board.
-std::optional<Opinion> JudgePower(const Facts& card) {
+std::optional<FindingDraft> JudgePower(const CheckInput& card) {
   return {{v1::SEVERITY_OK, fmt::format("it draws {:.0f} W", *card[field::kPower])}};
 }
 
-std::optional<Opinion> JudgeThrottling(const Facts& card) {
-  if (card[field::kThrottled] == false) return {{v1::SEVERITY_OK, "nothing holds the clocks down"}};
+std::optional<FindingDraft> JudgeThrottling(const CheckInput& card) {
+  if (card[field::kThrottled] == false) return {{v1::SEVERITY_OK, "it is not throttled"}};
   const List reasons = card[field::kThrottleReasons].value_or(List());
   const std::string message =
-      "the clocks are held down" + (reasons.empty() ? "" : " by " + Join(reasons, ", "));
+      "it is throttled" + (reasons.empty() ? "" : " by " + Join(reasons, ", "));
   // Each of the two alone has been seen at full clocks.
   if (std::ranges::count(reasons, "power_brake") > 0 &&
       std::ranges::count(reasons, "hw_slowdown") > 0)
-    return {{v1::SEVERITY_FAILURE, message,
-             "The machine tells the card to brake. Check the power supplies and the BMC's log."}};
+    return {
+        {v1::SEVERITY_FAILURE, message,
+         "The machine is signalling the power brake. Check the power supplies and the BMC's log."}};
   return {{v1::SEVERITY_WARNING, message, "Check the card's cooling and power supply."}};
 }
 

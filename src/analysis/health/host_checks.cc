@@ -7,24 +7,25 @@
 namespace lsxpu {
 namespace {
 
-std::optional<Opinion> JudgeMissingCards(const Facts& host) {
+std::optional<FindingDraft> JudgeMissingCards(const CheckInput& host) {
   const auto missing = host[host_field::kMissingCards];
-  if (!missing) return {{v1::SEVERITY_OK, "the kernel log tells of no card that has left PCI"}};
+  if (!missing)
+    return {{v1::SEVERITY_OK, "the kernel log names no card that has left the PCI bus"}};
   // A laptop's GPU may hang on a cable.
   return Fleeting(
       {host[host_field::kLaptop] == true ? v1::SEVERITY_WARNING : v1::SEVERITY_FAILURE,
-       fmt::format("the kernel log names a card at {}, which is no longer on PCI",
+       fmt::format("the kernel log names a card at {}, which is no longer on the PCI bus",
                    Join(*missing, " and ")),
        "Power-cycle the machine. If it happens again, check the card's seating, power and "
        "cooling. If it was unplugged on purpose, clear the log with dmesg -C."});
 }
 
-std::optional<Opinion> JudgeLogReach(const Facts& host) {
+std::optional<FindingDraft> JudgeLogReach(const CheckInput& host) {
   return {{v1::SEVERITY_OK,
            "the kernel log reaches back " + FormatAge(*host[host_field::kKernelLogReach])}};
 }
 
-std::optional<Opinion> JudgeNvSwitch(const Facts& host) {
+std::optional<FindingDraft> JudgeNvSwitch(const CheckInput& host) {
   if (const auto errors = host[host_field::kNvswitchFatalErrors]; errors > 0U) {
     return Fleeting({v1::SEVERITY_FAILURE,
                      "the kernel log has " + Counted(*errors, "fatal error") + " of an NVSwitch",
@@ -37,7 +38,7 @@ std::optional<Opinion> JudgeNvSwitch(const Facts& host) {
   return {{v1::SEVERITY_OK, "the kernel log has no error of an NVSwitch"}};
 }
 
-std::optional<Opinion> JudgeHostMemory(const Facts& host) {
+std::optional<FindingDraft> JudgeHostMemory(const CheckInput& host) {
   // NHC's limit.
   constexpr double kMostADay = 9;
   const std::string find_it = "ras-mc-ctl --error-count names the module.";
@@ -52,7 +53,7 @@ std::optional<Opinion> JudgeHostMemory(const Facts& host) {
   return {{v1::SEVERITY_OK, "the host's RAM has had no uncorrected error"}};
 }
 
-std::optional<Opinion> JudgeMachineChecks(const Facts& host) {
+std::optional<FindingDraft> JudgeMachineChecks(const CheckInput& host) {
   const auto exceptions = host[host_field::kMachineChecks];
   if (exceptions == 0U) return {{v1::SEVERITY_OK, "no machine check"}};
   return {{v1::SEVERITY_WARNING,
@@ -60,7 +61,7 @@ std::optional<Opinion> JudgeMachineChecks(const Facts& host) {
            "Read the mce lines in dmesg, and the BMC's log."}};
 }
 
-std::optional<Opinion> JudgeCpuHeat(const Facts& host) {
+std::optional<FindingDraft> JudgeCpuHeat(const CheckInput& host) {
   const Growth throttles = host.GrowthOf(host_field::kCpuThrottles);
   if (throttles.count == 0) return {{v1::SEVERITY_OK, "no new sign that heat slows the processor"}};
   // Laptops and desktops do so by design. Only a server counts the errors of its RAM.

@@ -16,18 +16,18 @@ std::string SizeText(uint64_t bytes) {
   return FormatQuantity(static_cast<double>(bytes), v1::FieldInfo::BYTES);
 }
 
-bool IsUsableOf(v1::Kind kind, const Facts& card) {
+bool IsUsableOf(v1::Kind kind, const CheckInput& card) {
   return card[field::kKind] == kind && card[field::kState] == v1::STATE_USABLE;
 }
 
-std::optional<Opinion> JudgeGpuDirect(const Facts& host) {
+std::optional<FindingDraft> JudgeGpuDirect(const CheckInput& host) {
   const std::string way = *host[host_field::kGpudirect];
   if (way != "none") return {{v1::SEVERITY_OK, "GPUDirect RDMA can use " + way}};
-  const std::vector<Facts> cards = host.Cards();
-  const bool port = std::ranges::any_of(cards, [](const Facts& card) {
+  const std::vector<CheckInput> cards = host.Cards();
+  const bool port = std::ranges::any_of(cards, [](const CheckInput& card) {
     return IsUsableOf(v1::KIND_RDMA, card) && card[field::kLinkLayer] == v1::LINK_LAYER_INFINIBAND;
   });
-  const bool gpu = std::ranges::any_of(cards, [](const Facts& card) {
+  const bool gpu = std::ranges::any_of(cards, [](const CheckInput& card) {
     return IsUsableOf(v1::KIND_CUDA, card) &&
            !Contains(card[field::kModel].value_or(""), "GeForce");
   });
@@ -39,10 +39,10 @@ std::optional<Opinion> JudgeGpuDirect(const Facts& host) {
            "Load the module with modprobe nvidia_peermem, or use NVIDIA's open kernel module."}};
 }
 
-std::optional<Opinion> JudgeLockedMemory(const Facts& host) {
+std::optional<FindingDraft> JudgeLockedMemory(const CheckInput& host) {
   const auto limit = host[host_field::kLockedMemoryLimit];
   const bool port = std::ranges::any_of(
-      host.Cards(), [](const Facts& card) { return IsUsableOf(v1::KIND_RDMA, card); });
+      host.Cards(), [](const CheckInput& card) { return IsUsableOf(v1::KIND_RDMA, card); });
   if (!limit || *limit > kTooLittle || !port)
     return {{v1::SEVERITY_OK, "no limit on locked memory stands in the way of RDMA"}};
   return {{v1::SEVERITY_WARNING,
@@ -51,12 +51,12 @@ std::optional<Opinion> JudgeLockedMemory(const Facts& host) {
            "LimitMEMLOCK=infinity in systemd."}};
 }
 
-std::optional<Opinion> JudgeSharedMemory(const Facts& host) {
+std::optional<FindingDraft> JudgeSharedMemory(const CheckInput& host) {
   const uint64_t size = *host[host_field::kSharedMemorySize];
-  const std::vector<Facts> cards = host.Cards();
+  const std::vector<CheckInput> cards = host.Cards();
   const auto has_two = [&](const Vendor& vendor) {
     return vendor.category == v1::CATEGORY_GPU &&
-           std::ranges::count_if(cards, [&](const Facts& card) {
+           std::ranges::count_if(cards, [&](const CheckInput& card) {
              return IsUsableOf(vendor.kind, card) && card[field::kIntegrated] != true;
            }) >= 2;
   };
@@ -69,7 +69,7 @@ std::optional<Opinion> JudgeSharedMemory(const Facts& host) {
        "the medium Memory."}};
 }
 
-std::optional<Opinion> JudgeGovernor(const Facts& host) {
+std::optional<FindingDraft> JudgeGovernor(const CheckInput& host) {
   const auto governor = host[host_field::kCpuGovernor];
   const auto driver = host[host_field::kCpuScalingDriver];
   if (!governor || !driver) return std::nullopt;
@@ -83,10 +83,11 @@ std::optional<Opinion> JudgeGovernor(const Facts& host) {
 }
 
 // Only a job across nodes needs a channel.
-std::optional<Opinion> JudgeImex(const Facts& host) {
+std::optional<FindingDraft> JudgeImex(const CheckInput& host) {
   const uint32_t channels = *host[host_field::kImexChannels];
-  const bool spans_nodes = std::ranges::any_of(
-      host.Cards(), [](const Facts& card) { return card[field::kFabricCluster] != std::nullopt; });
+  const bool spans_nodes = std::ranges::any_of(host.Cards(), [](const CheckInput& card) {
+    return card[field::kFabricCluster] != std::nullopt;
+  });
   if (channels > 0)
     return {{v1::SEVERITY_INFO, "this process has " + Counted(channels, "IMEX channel")}};
   return {{spans_nodes ? v1::SEVERITY_INFO : v1::SEVERITY_OK,

@@ -15,7 +15,7 @@ constexpr uint32_t kMostRows = 512;
 constexpr uint32_t kMostPages = 63;
 constexpr uint32_t kMostDoubleBitPages = 15;
 
-std::optional<Opinion> JudgeEcc(const Facts& card) {
+std::optional<FindingDraft> JudgeEcc(const CheckInput& card) {
   const auto errors = card[field::kEccUncorrected];
   if (errors > 0U)
     return {{v1::SEVERITY_FAILURE,
@@ -31,7 +31,7 @@ std::optional<Opinion> JudgeEcc(const Facts& card) {
     if (kept)
       return {{v1::SEVERITY_INFO, past + (errors ? ", and none since the driver was loaded" : "")}};
     if (card.ReadingOf(field::kNumProcesses).failed()) return std::nullopt;
-    return {{v1::SEVERITY_WARNING, past + ", and without persistence mode no telling how recent",
+    return {{v1::SEVERITY_WARNING, past + ", which may be recent, since persistence mode is off",
              keep_counts}};
   }
   const auto pending = card[field::kEccPending];
@@ -45,7 +45,7 @@ std::optional<Opinion> JudgeEcc(const Facts& card) {
   return {{v1::SEVERITY_OK, "no uncorrected error"}};
 }
 
-std::optional<Opinion> JudgeRas(const Facts& card) {
+std::optional<FindingDraft> JudgeRas(const CheckInput& card) {
   const std::string clear = "reboot or reload amdgpu: a reset of the GPU does not clear the count.";
   const auto total = card[field::kEccUncorrected];
   if (const auto errors = total ? total : card[field::kEccUncorrectedAtLeast]; errors > 0U) {
@@ -65,7 +65,7 @@ std::optional<Opinion> JudgeRas(const Facts& card) {
   return {{v1::SEVERITY_OK, "no uncorrected error"}};
 }
 
-std::optional<Opinion> JudgeSram(const Facts& card) {
+std::optional<FindingDraft> JudgeSram(const CheckInput& card) {
   if (card[field::kUnrepairableMemory] == true)
     return {
         {v1::SEVERITY_FAILURE, "the memory has a fault that cannot be repaired", kReplaceRemedy}};
@@ -85,7 +85,7 @@ std::optional<Opinion> JudgeSram(const Facts& card) {
   return {{v1::SEVERITY_OK, "no uncorrected error in on-chip memory"}};
 }
 
-std::optional<Opinion> JudgeRows(const Facts& card) {
+std::optional<FindingDraft> JudgeRows(const CheckInput& card) {
   if (card[field::kRowRemapFailed] == true)
     return {{v1::SEVERITY_FAILURE, "a bad memory row could not be replaced", kReplaceRemedy}};
   if (card[field::kRowRemapPending] == true)
@@ -100,7 +100,7 @@ std::optional<Opinion> JudgeRows(const Facts& card) {
            rows ? Counted(*rows, "row") + " replaced" : "no row waits to be replaced"}};
 }
 
-std::optional<Opinion> JudgePages(const Facts& card) {
+std::optional<FindingDraft> JudgePages(const CheckInput& card) {
   if (card[field::kPageRetirementFailed] == true)
     return {{v1::SEVERITY_FAILURE, "a bad memory page could not be retired", kReplaceRemedy}};
   const auto double_bit = card[field::kRetiredPagesUncorrectable];
@@ -117,7 +117,7 @@ std::optional<Opinion> JudgePages(const Facts& card) {
   return {{v1::SEVERITY_OK, "no page waits to be retired"}};
 }
 
-std::optional<Opinion> JudgeMemoryHealth(const Facts& card) {
+std::optional<FindingDraft> JudgeMemoryHealth(const CheckInput& card) {
   const auto health = card[field::kMemoryHealth];
   const std::string message = health ? "the memory's health is " + NameOf(*health) : "";
   if (health >= v1::MEMORY_HEALTH_CRITICAL)

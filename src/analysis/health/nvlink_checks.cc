@@ -23,17 +23,18 @@ bool IsModule(const std::string& model) {
 }
 
 // Only in the cube mesh of eight P100s or V100s do the cards of a part have unequal links.
-bool MayHavePartOfMesh(const Facts& card) {
+bool MayHavePartOfMesh(const CheckInput& card) {
   constexpr size_t kWholeMesh = 8;
   const std::string model = card[field::kModel].value_or("");
   return (Contains(model, "V100") || Contains(model, "P100")) &&
          card.LikeCards().size() < kWholeMesh && IsInGuest(card);
 }
 
-std::optional<Opinion> JudgeNoLinkOnAnyCard(const Facts& card) {
+std::optional<FindingDraft> JudgeNoLinkOnAnyCard(const CheckInput& card) {
   if (card[field::kFabricState] != v1::FABRIC_STATE_COMPLETED)
-    return {{v1::SEVERITY_SKIPPED,
-             "no link is up, here or on a like card, which may be as it was built"}};
+    return {
+        {v1::SEVERITY_SKIPPED,
+         "no NVLink is up on this card or on others of its model, so the machine may have none"}};
   if (card.LikeCards().size() == 1 && IsInGuest(card))
     return {{v1::SEVERITY_INFO, "no NVLink is up, as is usual in a guest with one GPU"}};
   return {{v1::SEVERITY_FAILURE, "no NVLink is up, though the card has joined a fabric",
@@ -41,38 +42,43 @@ std::optional<Opinion> JudgeNoLinkOnAnyCard(const Facts& card) {
 }
 
 // Nothing says how many links a board has wired up, so a card is held to its like.
-std::optional<Opinion> JudgeNvLinks(const Facts& card) {
+std::optional<FindingDraft> JudgeNvLinks(const CheckInput& card) {
   const auto links = card[field::kNvlinks];
   if (!links || card.ReadingOf(field::kMigMode).failed()) return std::nullopt;
   if (card[field::kMigMode] == true) return {{v1::SEVERITY_SKIPPED, "MIG switches the links off"}};
-  std::vector<Facts> peers = card.LikeCards();
+  std::vector<CheckInput> peers = card.LikeCards();
   std::erase(peers, card);
   const auto any_peer = [&](const auto& predicate) {
     return std::ranges::any_of(peers, predicate);
   };
   std::optional<uint32_t> most;
-  for (const Facts& peer : peers) most = std::max(most, peer[field::kNvlinks]);
-  if (!most && any_peer([](const Facts& peer) { return peer.ReadingOf(field::kNvlinks).failed(); }))
+  for (const CheckInput& peer : peers) most = std::max(most, peer[field::kNvlinks]);
+  if (!most &&
+      any_peer([](const CheckInput& peer) { return peer.ReadingOf(field::kNvlinks).failed(); }))
     return {{v1::SEVERITY_UNKNOWN, "could not read the NVLinks of the other cards of its model"}};
   if (links == 0U && most.value_or(0) == 0) return JudgeNoLinkOnAnyCard(card);
   if (links >= most) return {{v1::SEVERITY_OK, Counted(*links, "link") + " up"}};
 
-  const Opinion failure = {v1::SEVERITY_FAILURE,
-                           fmt::format("{} of {} NVLinks are up", *links, *most), kLinksDownRemedy};
-  if (any_peer([](const Facts& peer) { return peer[field::kNvswitchLinks] > 0U; })) return failure;
+  const FindingDraft failure = {v1::SEVERITY_FAILURE,
+                                fmt::format("{} of {} NVLinks are up", *links, *most),
+                                kLinksDownRemedy};
+  if (any_peer([](const CheckInput& peer) { return peer[field::kNvswitchLinks] > 0U; }))
+    return failure;
   const bool without_bridge = links == 0U && !IsModule(card[field::kModel].value_or(""));
   if (!without_bridge && !(links > 0U && MayHavePartOfMesh(card)))
     return card.ReadingOf(field::kVirtualization).failed() && links > 0U ? std::nullopt
                                                                          : std::optional(failure);
-  if (any_peer([](const Facts& peer) { return peer.ReadingOf(field::kNvswitchLinks).failed(); }))
+  if (any_peer(
+          [](const CheckInput& peer) { return peer.ReadingOf(field::kNvswitchLinks).failed(); }))
     return {{v1::SEVERITY_UNKNOWN,
-             failure.message + ", and where those of the other cards lead could not be read"}};
-  return {{v1::SEVERITY_INFO, without_bridge
-                                  ? "no NVLink is up, while like cards are bridged to each other"
-                                  : failure.message + "; the others may lead out of this guest"}};
+             failure.message + ", and the NVLinks of the other cards could not be read"}};
+  return {{v1::SEVERITY_INFO,
+           without_bridge
+               ? "no NVLink is up, while other cards of its model are bridged to each other"
+               : failure.message + "; the others may lead out of this guest"}};
 }
 
-std::optional<Opinion> JudgeNvLinkErrors(const Facts& card) {
+std::optional<FindingDraft> JudgeNvLinkErrors(const CheckInput& card) {
   // DCGM's limits.
   constexpr double kMostErrorRate = 1e-12;
   constexpr double kMostSymbolErrorRate = 15e-238;
@@ -107,7 +113,7 @@ std::optional<Opinion> JudgeNvLinkErrors(const Facts& card) {
   return {{v1::SEVERITY_OK, "no NVLink error"}};
 }
 
-std::optional<Opinion> JudgeFabric(const Facts& card) {
+std::optional<FindingDraft> JudgeFabric(const CheckInput& card) {
   const auto state = card[field::kFabricState];
   if (!state) return std::nullopt;
   if (const auto faults = card[field::kFabricFaults]) {
@@ -115,11 +121,11 @@ std::optional<Opinion> JudgeFabric(const Facts& card) {
     return {{degraded ? v1::SEVERITY_WARNING : v1::SEVERITY_FAILURE,
              fmt::format("the fabric is {}: {}", degraded ? "degraded" : "unhealthy",
                          Join(*faults, ", ")),
-             "Read the logs of the fabric manager and the switches. Once they are mended, reset "
-             "the GPU ({reset})."}};
+             "Read the logs of the fabric manager and the switches. Once they are fixed, reset the "
+             "GPU ({reset})."}};
   }
   const auto clique = card[field::kFabricClique];
-  const auto is_apart = [&](const Facts& other) {
+  const auto is_apart = [&](const CheckInput& other) {
     return other[field::kFabricClique] &&
            (other[field::kFabricClique] != clique ||
             other[field::kFabricCluster] != card[field::kFabricCluster]);

@@ -14,14 +14,15 @@ constexpr const char* kReseatRemedy =
     "Reseat the card, and check its riser and the slot's settings.";
 
 // Where the slot is out of sight, only a better link of a like card shows that more is to be had.
-bool MayBeAllThatSlotAllows(const Facts& card, const TypedField<v1::Device, uint32_t>& figure) {
+bool MayBeAllThatSlotAllows(const CheckInput& card,
+                            const TypedField<v1::Device, uint32_t>& figure) {
   return (IsInGuest(card) || card[field::kPcieSlotHidden] == true) &&
-         std::ranges::none_of(card.LikeCards(), [&](const Facts& other) {
+         std::ranges::none_of(card.LikeCards(), [&](const CheckInput& other) {
            return IsBelow(card[figure], other[figure]);
          });
 }
 
-std::optional<Opinion> JudgeLanes(const Facts& card, bool busy) {
+std::optional<FindingDraft> JudgeLanes(const CheckInput& card, bool busy) {
   const auto width = card[field::kPcieWidth];
   const auto most = card[field::kPcieMaxWidth];
   if (!IsBelow(width, most)) return std::nullopt;
@@ -35,7 +36,7 @@ std::optional<Opinion> JudgeLanes(const Facts& card, bool busy) {
            busy ? kReseatRemedy : "Look again under load. If it stays narrow, reseat the card."}};
 }
 
-std::optional<Opinion> JudgeGeneration(const Facts& card, bool busy, bool port) {
+std::optional<FindingDraft> JudgeGeneration(const CheckInput& card, bool busy, bool port) {
   const auto generation = card[field::kPcieGeneration];
   const auto most = card[field::kPcieMaxGeneration];
   if (!IsBelow(generation, most)) return std::nullopt;
@@ -58,7 +59,7 @@ std::optional<Opinion> JudgeGeneration(const Facts& card, bool busy, bool port) 
 }
 
 // DCGM allows 0.06 replays a minute for each GT/s and lane, so 31 on Gen5 x16.
-bool IsTooOften(const Facts& card, const Growth& growth) {
+bool IsTooOften(const CheckInput& card, const Growth& growth) {
   constexpr std::array kGigatransfers = {2.5, 5.0, 8.0, 16.0, 32.0, 64.0, 128.0};
   const size_t generation =
       std::clamp<size_t>(card[field::kPcieMaxGeneration].value_or(5), 1, kGigatransfers.size());
@@ -67,7 +68,7 @@ bool IsTooOften(const Facts& card, const Growth& growth) {
   return growth.Exceeds(Round(limit), std::chrono::minutes(1));
 }
 
-std::optional<Opinion> JudgeReplays(const Facts& card) {
+std::optional<FindingDraft> JudgeReplays(const CheckInput& card) {
   if (const Growth growth = card.GrowthOf(field::kPcieReplays);
       growth.count > 0 && IsTooOften(card, growth))
     return {{v1::SEVERITY_WARNING, "new PCIe replays: " + growth.ToString(), kReseatRemedy}};
@@ -77,7 +78,7 @@ std::optional<Opinion> JudgeReplays(const Facts& card) {
                                   " so far; only a count that keeps growing is a fault"}};
 }
 
-std::optional<Opinion> JudgePcie(const Facts& card) {
+std::optional<FindingDraft> JudgePcie(const CheckInput& card) {
   // Below this, as when it only draws a desktop, a card keeps its link slow to save power.
   constexpr uint32_t kBusyPercent = 50;
   const auto width = card[field::kPcieWidth];
@@ -86,10 +87,10 @@ std::optional<Opinion> JudgePcie(const Facts& card) {
   const bool port = card[field::kKind] == v1::KIND_RDMA;
   const bool busy = port || card[field::kUtilization] >= kBusyPercent;
   return Gravest({JudgeLanes(card, busy), JudgeGeneration(card, busy, port), JudgeReplays(card),
-                  Opinion{v1::SEVERITY_OK, fmt::format("the link is x{}", *width)}});
+                  FindingDraft{v1::SEVERITY_OK, fmt::format("the link is x{}", *width)}});
 }
 
-std::optional<Opinion> JudgePcieErrors(const Facts& card) {
+std::optional<FindingDraft> JudgePcieErrors(const CheckInput& card) {
   const std::string where = " on the device or a bridge above it";
   const std::string remedy =
       std::string("dmesg names the port, in its AER lines. ") + kReseatRemedy;
@@ -107,13 +108,13 @@ std::optional<Opinion> JudgePcieErrors(const Facts& card) {
 }
 
 // A guest needs both ACS and the IOMMU, and Grace prescribes settings of its own.
-bool MustIsolateDevices(const Facts& card) {
+bool MustIsolateDevices(const CheckInput& card) {
   const std::string model = card[field::kModel].value_or("");
   return card[host_field::kGuest] == true || IsInGuest(card) || Contains(model, "GH200") ||
          Contains(model, "GB200") || Contains(model, "GB300");
 }
 
-std::optional<Opinion> JudgeAcs(const Facts& card) {
+std::optional<FindingDraft> JudgeAcs(const CheckInput& card) {
   if (card[field::kAcsRedirect] == false)
     return {{v1::SEVERITY_OK, "its PCIe switch passes traffic straight to its neighbours"}};
   const std::string message =
@@ -124,7 +125,7 @@ std::optional<Opinion> JudgeAcs(const Facts& card) {
            "settings or with setpci."}};
 }
 
-std::optional<Opinion> JudgeIommu(const Facts& card) {
+std::optional<FindingDraft> JudgeIommu(const CheckInput& card) {
   const std::string mode = *card[field::kIommuMode];
   if (!mode.starts_with("DMA")) return {{v1::SEVERITY_OK, "the IOMMU's mode is " + mode}};
   if (card[field::kPciePeers].value_or(0) == 0 || MustIsolateDevices(card))

@@ -14,12 +14,12 @@ constexpr const char* kCableRemedy =
 
 // No file gives a port's top rate, so it is held to its like. A few faster ones may be of another
 // network.
-std::optional<Opinion> JudgePortRate(const Facts& port) {
+std::optional<FindingDraft> JudgePortRate(const CheckInput& port) {
   const auto rate = port[field::kRate];
   if (!rate) return std::nullopt;
   int lead_of_faster = 0;
   double fastest = *rate;
-  for (const Facts& other : port.LikeCards()) {
+  for (const CheckInput& other : port.LikeCards()) {
     const auto its_rate = other[field::kRate];
     if (!its_rate || other[field::kLinkLayer] != port[field::kLinkLayer] ||
         other[field::kBoardId] != port[field::kBoardId])
@@ -29,12 +29,13 @@ std::optional<Opinion> JudgePortRate(const Facts& port) {
   }
   if (lead_of_faster < 0) return {{v1::SEVERITY_OK, fmt::format("{:g} Gb/s", *rate)}};
   return {{v1::SEVERITY_WARNING,
-           fmt::format("it runs at {:g} Gb/s, and its like at {:g}", *rate, fastest),
+           fmt::format("it runs at {:g} Gb/s, while other ports of its model run at {:g}", *rate,
+                       fastest),
            kCableRemedy}};
 }
 
 // A spare that was never cabled has never fallen, and a port that is switched off does not poll.
-std::optional<Opinion> JudgePortTotals(const Facts& port) {
+std::optional<FindingDraft> JudgePortTotals(const CheckInput& port) {
   if (port[field::kPortState] == v1::PORT_STATE_DOWN && port[field::kPolling] == true &&
       port[field::kLinkDowned] > 0U)
     return {{v1::SEVERITY_WARNING, "it had a link, and has lost it", kCableRemedy}};
@@ -44,7 +45,7 @@ std::optional<Opinion> JudgePortTotals(const Facts& port) {
   return std::nullopt;
 }
 
-std::optional<Opinion> JudgePortGrowth(const Facts& port) {
+std::optional<FindingDraft> JudgePortGrowth(const CheckInput& port) {
   using std::chrono::seconds;
   struct Limit {
     const Field* counter;
@@ -70,15 +71,16 @@ std::optional<Opinion> JudgePortGrowth(const Facts& port) {
     if (growth.stuck) stuck.emplace_back(limit.counter->name);
   }
   if (stuck.empty()) return std::nullopt;
-  return {{v1::SEVERITY_SKIPPED, "no growth shows in a counter at its top: " + Join(stuck, ", "),
+  return {{v1::SEVERITY_SKIPPED,
+           "these counters are at their maximum, so new errors cannot show: " + Join(stuck, ", "),
            "Reset the counters with perfquery -R."}};
 }
 
-std::optional<Opinion> JudgePort(const Facts& port) {
+std::optional<FindingDraft> JudgePort(const CheckInput& port) {
   return Gravest({JudgePortGrowth(port), JudgePortTotals(port), JudgePortRate(port)});
 }
 
-std::optional<Opinion> JudgeAdapterLog(const Facts& port) {
+std::optional<FindingDraft> JudgeAdapterLog(const CheckInput& port) {
   if (const auto errors = port[field::kFirmwareErrors]; errors > 0U) {
     const std::string message =
         "the kernel log has " + Counted(*errors, "report") + " that its firmware hung or failed";

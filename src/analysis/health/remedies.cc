@@ -30,7 +30,7 @@ Prescription PrescriptionFor(v1::Cause cause, v1::Kind kind) {
        "Unless the card is meant for a virtual machine, blacklist that driver and reboot."},
       {v1::CAUSE_NOT_IN_DRIVER, "kernel_driver", kFailure,
        "Look in dmesg for why the driver could not start this card, then power-cycle the machine."},
-      {v1::CAUSE_NODE_MISSING, "device_node", kFailure, "Pass the node into the container."},
+      {v1::CAUSE_NODE_MISSING, "device_node", kFailure, "Pass the device node into the container."},
       {v1::CAUSE_NODE_DENIED, "device_node", kFailure,
        "Join that group (usermod -aG GROUP USER; docker: --group-add) and log in again."},
       {v1::CAUSE_CGROUP_DENIED, "device_node", kFailure,

@@ -20,29 +20,30 @@ Fields SettingsOfLikeCards() {
 }
 
 // Boards of different makers may well differ, and so may a whole card and a partition.
-std::vector<Facts> SameBoards(const Facts& card) {
-  std::vector<Facts> boards = card.LikeCards();
-  std::erase_if(boards, [](const Facts& other) { return !other.Works(); });
+std::vector<CheckInput> SameBoards(const CheckInput& card) {
+  std::vector<CheckInput> boards = card.LikeCards();
+  std::erase_if(boards, [](const CheckInput& other) { return !other.Works(); });
   for (const Field* field :
        Fields{&field::kModel, &field::kPciSubsystemId, &field::kPartitionMode}) {
     if (card.IsAsOnLikeCards(*field)) continue;
-    const Fact own = card.FactOf(*field);
-    std::erase_if(boards, [&](const Facts& other) {
-      return IsSame(own, other.FactOf(*field)) == Truth::kFalse;
+    const ComparableReading own = card.ComparableReadingOf(*field);
+    std::erase_if(boards, [&](const CheckInput& other) {
+      return IsSame(own, other.ComparableReadingOf(*field)) == Truth::kFalse;
     });
   }
   return boards;
 }
 
-std::optional<Opinion> JudgeOddCard(const Facts& card) {
-  const std::vector<Facts> boards = SameBoards(card);
-  if (boards.size() < 2) return {{v1::SEVERITY_SKIPPED, "the host has no like card"}};
+std::optional<FindingDraft> JudgeOddCard(const CheckInput& card) {
+  const std::vector<CheckInput> boards = SameBoards(card);
+  if (boards.size() < 2)
+    return {{v1::SEVERITY_SKIPPED, "the host has no other card of this model"}};
   std::map<v1::Severity, List> differences;
   for (const Field* field : SettingsOfLikeCards()) {
     if (card.IsAsOnLikeCards(*field)) continue;
     std::map<Value, size_t> votes;
     size_t voters = 0;
-    for (const Facts& board : boards) {
+    for (const CheckInput& board : boards) {
       const Value value = board.ReadingOf(*field).value;
       if (IsAbsent(value)) continue;
       ++votes[value];
@@ -55,18 +56,20 @@ std::optional<Opinion> JudgeOddCard(const Facts& card) {
         *std::ranges::max_element(votes, {}, [](const auto& entry) { return entry.second; });
     const bool outvoted = 2 * usual_votes > voters;
     differences[outvoted ? v1::SEVERITY_WARNING : v1::SEVERITY_INFO].push_back(
-        fmt::format("{} is {}, and {} on {}", field->name, FormatHumanApart(*field, own, usual),
-                    FormatHumanApart(*field, usual, own), Counted(usual_votes, "like card")));
+        fmt::format("{} is {}, but it is {} on {} of its model", field->name,
+                    FormatHumanApart(*field, own, usual), FormatHumanApart(*field, usual, own),
+                    Counted(usual_votes, "other card")));
   }
-  if (differences.empty()) return {{v1::SEVERITY_OK, "it is set up as its like are"}};
+  if (differences.empty())
+    return {{v1::SEVERITY_OK, "it has the same settings as the other cards of its model"}};
   const auto& [severity, texts] = *differences.rbegin();
   return {{severity, Join(texts, "; "),
-           severity == v1::SEVERITY_WARNING ? "Unless that is meant, set it as the others are: a "
-                                              "job runs at the pace of its slowest card."
+           severity == v1::SEVERITY_WARNING ? "Unless that is intended, give it the same settings, "
+                                              "since a job runs at the pace of its slowest card."
                                             : ""}};
 }
 
-std::optional<Opinion> JudgeToolkit(const Facts& card) {
+std::optional<FindingDraft> JudgeToolkit(const CheckInput& card) {
   const std::string toolkit = card[field::kEnvironmentCuda].value_or("");
   const std::string driver = card[field::kEnvironmentCudaDriver].value_or("");
   const auto built = Version::ParseStart(toolkit);
@@ -83,9 +86,9 @@ std::optional<Opinion> JudgeToolkit(const Facts& card) {
   return {{v1::SEVERITY_OK, versions}};
 }
 
-std::optional<Opinion> JudgeExclusiveUse(const Facts& card) {
+std::optional<FindingDraft> JudgeExclusiveUse(const CheckInput& card) {
   if (card[field::kExclusivelyHeld] == false)
-    return {{v1::SEVERITY_OK, "no process shuts others out"}};
+    return {{v1::SEVERITY_OK, "no process has it in exclusive mode"}};
   return {{v1::SEVERITY_WARNING,
            "its compute mode is exclusive and a process has it, so no other can start",
            "Wait for that process, or share the GPU: nvidia-smi -c DEFAULT -i {card}."}};

@@ -59,7 +59,7 @@ constexpr auto kXidMeanings = std::to_array<XidMeaning>({
     {173, kOfCard, "the link to the CPU failed"},
 });
 
-XidMeaning MeaningOf(const XidReports& xid, const Facts& card) {
+XidMeaning MeaningOf(const XidReports& xid, const CheckInput& card) {
   const uint32_t code = xid.code;
   if (code >= 144 && code <= 150)
     return {code, xid.fatal == false ? kUnclear : kOfCard, "NVLink error"};
@@ -72,9 +72,9 @@ XidMeaning MeaningOf(const XidReports& xid, const Facts& card) {
   return meaning;
 }
 
-std::optional<Opinion> JudgeXids(const Facts& card) {
+std::optional<FindingDraft> JudgeXids(const CheckInput& card) {
   constexpr uint32_t kFellOffTheBus = 79;
-  Opinion opinion = Fleeting({v1::SEVERITY_OK});
+  FindingDraft draft = Fleeting({v1::SEVERITY_OK});
   List reports;
   bool fell_off = false;
   for (const XidReports& xid : card[field::kXids].value_or(std::vector<XidReports>())) {
@@ -85,18 +85,18 @@ std::optional<Opinion> JudgeXids(const Facts& card) {
     if (xid.age) report += ", " + FormatAge(*xid.age) + " ago";
     fell_off = fell_off || xid.code == kFellOffTheBus;
     // The gravest comes first.
-    reports.insert(meaning.severity > opinion.severity ? reports.begin() : reports.end(), report);
-    opinion.severity = std::max(opinion.severity, meaning.severity);
+    reports.insert(meaning.severity > draft.severity ? reports.begin() : reports.end(), report);
+    draft.severity = std::max(draft.severity, meaning.severity);
   }
-  opinion.message = reports.empty() ? "no Xid in the kernel log" : Join(reports, "; ");
-  if (opinion.severity == kOfCard)
-    opinion.remedy =
+  draft.message = reports.empty() ? "the kernel log has no Xid" : Join(reports, "; ");
+  if (draft.severity == kOfCard)
+    draft.remedy =
         "Reset the GPU ({reset}) or reboot. The log outlives a reset, so then clear it with dmesg "
         "-C.";
-  if (fell_off) opinion.remedy = "Restart the machine. A reset of the GPU will not do.";
-  if (opinion.severity == kUnclear)
-    opinion.remedy = "Read the lines in dmesg. Once they are dealt with, dmesg -C clears them.";
-  return opinion;
+  if (fell_off) draft.remedy = "Restart the machine. A reset of the GPU will not do.";
+  if (draft.severity == kUnclear)
+    draft.remedy = "Read the lines in dmesg. Once they are dealt with, dmesg -C clears them.";
+  return draft;
 }
 
 }  // namespace

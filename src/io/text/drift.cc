@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "io/markdown.h"
+#include "io/reports/markdown.h"
 #include "io/text/fold.h"
 #include "model/host_list.h"
 #include "model/strings.h"

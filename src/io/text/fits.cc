@@ -15,21 +15,15 @@ namespace {
 // Many files that pass take one line.
 std::string PassesText(const std::vector<const v1::Fit*>& fits, bool others, size_t width,
                        const TextStyle& style) {
-  uint64_t modules = 0;
-  uint64_t native = 0;
-  uint64_t jit = 0;
-  for (const v1::Fit* fit : fits) {
-    modules += fit->modules();
-    native += fit->native();
-    jit += fit->jit();
-  }
+  const auto by_jit = static_cast<size_t>(std::ranges::count_if(
+      fits, [](const v1::Fit* fit) { return fit->native() == 0 && fit->jit() > 0; }));
   return Labelled(
-             v1::SEVERITY_OK, width,
-             Counted(fits.size(), others ? "other file" : "file") + " on " + GpusOf(*fits.front()),
-             style) +
-         style.Indent(
-             width, fmt::format("{} of {} modules run{}", native + jit, modules,
-                                jit == 0 ? " natively" : fmt::format(", {} of them by JIT", jit)));
+      v1::SEVERITY_OK, width,
+      Counted(fits.size(), others ? "other file" : "file") + " run on " + GpusOf(*fits.front()) +
+          (by_jit == 0
+               ? ""
+               : fmt::format(", {} of them once the driver has compiled their PTX", by_jit)),
+      style);
 }
 
 // The vendor's libraries that pass take one line, after the packages that use them.

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "io/markdown.h"
+#include "io/reports/markdown.h"
 #include "model/host_list.h"
 #include "model/strings.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "io/csv.h"
+#include "io/encoding/csv.h"
 #include "io/text/table.h"
 #include "model/error.h"
 #include "model/name_ranges.h"

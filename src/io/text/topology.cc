@@ -5,7 +5,7 @@
 #include <array>
 #include <set>
 
-#include "io/cards.h"
+#include "io/reports/cards.h"
 #include "io/text/table.h"
 #include "model/fields.h"
 #include "model/inventory.h"

@@ -89,8 +89,7 @@ std::string FindingText(const std::vector<const v1::Finding*>& same, size_t widt
                     Counted(same.size(), "device") + " outside this job: " + finding.message(),
                     style);
   std::string line = SubjectOf(DevicesOf(same)) + finding.message();
-  if (finding.has_id())
-    line += " [" + finding.id() + (finding.has_layer() ? ", layer " + finding.layer() : "") + "]";
+  if (finding.has_id()) line += " [" + finding.id() + "]";
   std::string text = Labelled(finding.severity(), width, line, style);
   const bool names_card = finding.remedy() != same.back()->remedy();
   if (finding.has_remedy())

@@ -24,7 +24,7 @@ bool IsSecondFunction(const v1::Device& card, const PciCards& cards) {
 }
 
 // Gaudi's driver has such a file. It is also "in reset" for a moment after each job.
-std::optional<Diagnosis> DiagnoseStatus(const Answer<std::string>& status) {
+std::optional<Diagnosis> DiagnoseStatus(const ValueOrGap<std::string>& status) {
   if (status.failed())
     return Diagnosis{v1::STATE_UNKNOWN, v1::CAUSE_PROBE_FAILED, status.gap().reason};
   const std::string word = Lower(status.ValueOr("operational"));
@@ -57,7 +57,7 @@ class AcceleratorBackend : public Backend {
   }
 
   void Merge(const PciCards& cards, v1::Host& host) override {
-    const Findings findings = probe_.Wait(Probe::Role::kDescribes, host);
+    const Observations observations = probe_.Wait(Probe::Role::kDescribes, host);
     for (size_t i = 0; i < cards.size(); ++i) {
       if (IsSecondFunction(cards[i], cards)) continue;
       v1::Device& device = *host.add_devices() = cards[i];
@@ -67,15 +67,15 @@ class AcceleratorBackend : public Backend {
         device.set_memory_source(v1::MEMORY_SOURCE_PRODUCT);
       }
       const int position = static_cast<int>(i);
-      const bool asked = position < findings.sightings_size();
-      if (asked && findings.sightings(position).device().has_state()) {
-        device.MergeFrom(findings.sightings(position).device());
+      const bool asked = position < observations.sightings_size();
+      if (asked && observations.sightings(position).device().has_state()) {
+        device.MergeFrom(observations.sightings(position).device());
       } else if (!device.has_state()) {
         device.set_state(v1::STATE_USABLE);
         if (!asked)
-          Apply(
-              probe_.started() ? DiagnoseFailedProbe("accelerators", findings) : DiagnoseNotAsked(),
-              device);
+          Apply(probe_.started() ? DiagnoseFailedProbe("accelerators", observations)
+                                 : DiagnoseNotAsked(),
+                device);
       }
     }
   }

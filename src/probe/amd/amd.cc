@@ -45,27 +45,27 @@ void ReadPartsOfCard(const SysDir& root, Needs needs, std::vector<Sighting>& par
 }  // namespace
 
 void ProbeAmd(const SysDir& root, const PciCards& cards, Needs needs, Reporter& reporter) {
-  Findings& findings = reporter.findings();
+  Observations& observations = reporter.observations();
   ReadKfdTopology(root, cards, reporter);
   for (const v1::Device& card : cards) {
-    const bool has_node = std::ranges::any_of(findings.sightings(), [&](const Sighting& node) {
+    const bool has_node = std::ranges::any_of(observations.sightings(), [&](const Sighting& node) {
       return node.device().pci_bus_id() == card.pci_bus_id();
     });
-    if (!has_node) *findings.add_sightings()->mutable_device() = card;
+    if (!has_node) *observations.add_sightings()->mutable_device() = card;
   }
   // Only the DKMS driver has a version of its own.
-  Record(*findings.mutable_common(), field::kDriverVersion,
+  Record(*observations.mutable_common(), field::kDriverVersion,
          root.Line("sys/module/amdgpu/version").If(Version::ParseStart));
 
   uint32_t number = 0;
-  for (Sighting& sighting : *findings.mutable_sightings()) {
+  for (Sighting& sighting : *observations.mutable_sightings()) {
     sighting.set_number(number++);
     // Each partition has a node of its own, which PCI does not show.
     if (root.live() && sighting.device().has_device_minor())
       ReadNodeRung(VendorOf(v1::KIND_ROCM), {DeviceNodeOf(sighting.device())}, sighting);
   }
   std::map<std::string, std::vector<Sighting>> by_card;
-  for (const Sighting& gpu : findings.sightings())
+  for (const Sighting& gpu : observations.sightings())
     by_card[gpu.device().pci_bus_id()].push_back(gpu);
   reporter.Publish();
   ReadSideBySide(by_card, [&](auto& card) { ReadPartsOfCard(root, needs, card.second, reporter); });
@@ -78,7 +78,7 @@ void ProbeRocmLibraries(const SysDir& root, Reporter& reporter) {
     const std::string version(Split(text, '-').front());
     return Version::Parse(version) ? std::optional(version) : std::nullopt;
   };
-  Record(*reporter.findings().mutable_common(), field::kEnvironmentRocm,
+  Record(*reporter.observations().mutable_common(), field::kEnvironmentRocm,
          root.DirAt(named.empty() ? "/opt/rocm" : named).Parsed(".info/version", parse));
 }
 

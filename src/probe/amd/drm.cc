@@ -12,7 +12,7 @@ namespace lsxpu {
 namespace {
 
 // Pools come in whole pages, so anything else is a file that was cut.
-Answer<uint64_t> ReadPool(const SysDir& card, const std::string& name) {
+ValueOrGap<uint64_t> ReadPool(const SysDir& card, const std::string& name) {
   const auto pages = [](std::string_view text) {
     const auto bytes = ParseInteger<uint64_t>(text);
     return bytes && *bytes % 4096 == 0 ? bytes : std::nullopt;
@@ -67,7 +67,7 @@ void ReadAmdPools(const SysDir& card, v1::Device& device) {
 
 // For two files of which a card has either. A failure of the first is not papered over.
 template <typename T>
-Answer<T> ReadEither(const SysDir& dir, const std::string& name, const std::string& other) {
+ValueOrGap<T> ReadEither(const SysDir& dir, const std::string& name, const std::string& other) {
   const auto first = dir.Number<T>(name);
   return first || first.failed() ? first : dir.Number<T>(other);
 }
@@ -90,7 +90,7 @@ Fields AmdClockFields() {
           &field::kFanSpeed};
 }
 
-Answer<std::string> AmdHwmonName(const SysDir& card) {
+ValueOrGap<std::string> AmdHwmonName(const SysDir& card) {
   return card.Dir("hwmon")
       .Numbered("hwmon")
       .If([](const auto& all) { return !all.empty(); })
@@ -161,7 +161,7 @@ void ReadAmdCard(const SysDir& card, v1::Device& device) {
   Record(device, field::kPartitionMode,
          card.Line("current_compute_partition").Then([&](const std::string& compute) {
            const auto memory = card.Line("current_memory_partition");
-           return memory.failed() ? memory : Answer(memory ? compute + "/" + *memory : compute);
+           return memory.failed() ? memory : ValueOrGap(memory ? compute + "/" + *memory : compute);
          }));
   // These files describe the whole card.
   if (!device.has_partition()) ReadAmdPools(card, device);

@@ -47,8 +47,8 @@ struct KfdNode {
 };
 
 // Each item that is read has `key`.
-Answer<std::vector<KfdProperties>> ReadKfdList(const SysDir& node, const std::string& name,
-                                               const std::string& key) {
+ValueOrGap<std::vector<KfdProperties>> ReadKfdList(const SysDir& node, const std::string& name,
+                                                   const std::string& key) {
   const SysDir list = node.Dir(name);
   const auto numbers = list.Numbered();
   if (numbers.failed()) return numbers.gap();
@@ -169,11 +169,11 @@ void PlaceKfdNodes(const SysDir& root, const PciCards& pci, std::vector<KfdNode>
 }
 
 void MarkLinksUnreadable(KfdNode& node, const std::vector<KfdNode>& nodes, const Gap& gap,
-                         Findings& findings) {
+                         Observations& observations) {
   MarkGap(node.device, field::kNumaNode, gap);
   for (const KfdNode& peer : nodes) {
     if (peer.number <= node.number) continue;
-    v1::Link& link = *findings.add_links();
+    v1::Link& link = *observations.add_links();
     link.set_from(PlaceOf(node.device));
     link.set_to(PlaceOf(peer.device));
     link.set_unreadable(gap.reason);
@@ -181,13 +181,13 @@ void MarkLinksUnreadable(KfdNode& node, const std::vector<KfdNode>& nodes, const
 }
 
 void ReadKfdLinks(std::vector<KfdNode>& nodes, const std::vector<unsigned>& cpu_nodes,
-                  Findings& findings) {
+                  Observations& observations) {
   constexpr uint64_t kXgmi = 11;
   constexpr uint64_t kNoPeerDma = 0x10;
   for (KfdNode& node : nodes) {
     for (const std::string list : {"io_links", "p2p_links"}) {
       const auto entries = ReadKfdList(node.dir, list, "node_to");
-      if (!entries) MarkLinksUnreadable(node, nodes, entries.gap(), findings);
+      if (!entries) MarkLinksUnreadable(node, nodes, entries.gap(), observations);
       for (const KfdProperties& entry : entries.ValueOr({})) {
         const auto cpu = std::ranges::find(cpu_nodes, entry["node_to"]);
         // KFD makes one node for each NUMA node with CPUs, in their order.
@@ -196,7 +196,7 @@ void ReadKfdLinks(std::vector<KfdNode>& nodes, const std::vector<unsigned>& cpu_
         }
         const auto peer = std::ranges::find(nodes, entry["node_to"], &KfdNode::number);
         if (peer == nodes.end() || peer->number <= node.number) continue;
-        v1::Link& link = *findings.add_links();
+        v1::Link& link = *observations.add_links();
         link.set_from(PlaceOf(node.device));
         link.set_to(PlaceOf(peer->device));
         link.set_peer_access((entry["flags"] & kNoPeerDma) == 0);
@@ -209,7 +209,8 @@ void ReadKfdLinks(std::vector<KfdNode>& nodes, const std::vector<unsigned>& cpu_
 }
 
 // Returns the first node that is damaged.
-std::optional<unsigned> ReadKfdOnce(const SysDir& root, const PciCards& pci, Findings& findings) {
+std::optional<unsigned> ReadKfdOnce(const SysDir& root, const PciCards& pci,
+                                    Observations& observations) {
   const SysDir all = root.Dir(kKfdTopology).Dir("nodes");
   std::optional<unsigned> damaged;
   std::vector<KfdNode> nodes;
@@ -219,7 +220,7 @@ std::optional<unsigned> ReadKfdOnce(const SysDir& root, const PciCards& pci, Fin
     const auto contents = dir.Text("properties");
     // The device cgroup leaves a denied GPU listed and fails its reads. ROCm skips it.
     if (contents.gap().error == EPERM || contents.gap().error == EACCES) {
-      findings.set_denied(findings.denied() + 1);
+      observations.set_denied(observations.denied() + 1);
       continue;
     }
     KfdProperties properties(contents.ValueOr(""));
@@ -239,7 +240,7 @@ std::optional<unsigned> ReadKfdOnce(const SysDir& root, const PciCards& pci, Fin
     }
   }
   PlaceKfdNodes(root, pci, nodes);
-  ReadKfdLinks(nodes, cpu_nodes, findings);
+  ReadKfdLinks(nodes, cpu_nodes, observations);
   // A node lists hundreds of caches, and like nodes list the same.
   std::map<std::pair<std::string, uint32_t>, v1::Device> caches;
   for (KfdNode& node : nodes) {
@@ -248,12 +249,12 @@ std::optional<unsigned> ReadKfdOnce(const SysDir& root, const PciCards& pci, Fin
         caches.try_emplace({node.device.pci_device_id(), node.device.num_cores()});
     if (fresh) entry->second = ReadKfdCaches(node.dir);
     node.device.MergeFrom(entry->second);
-    Sighting& sighting = *findings.add_sightings();
+    Sighting& sighting = *observations.add_sightings();
     *sighting.mutable_device() = std::move(node.device);
     sighting.set_offered(true);
     sighting.set_driver_id(node.dir.Number("gpu_id").ValueOr(0));
   }
-  findings.set_listed_all(all && !damaged);
+  observations.set_listed_all(all && !damaged);
   return damaged;
 }
 
@@ -264,10 +265,10 @@ void ReadKfdTopology(const SysDir& root, const PciCards& pci, Reporter& reporter
   const auto generation = [&] { return root.Dir(kKfdTopology).Text("generation_id").ValueOr(""); };
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
     const std::string before = generation();
-    Findings findings;
-    const auto damaged = ReadKfdOnce(root, pci, findings);
+    Observations observations;
+    const auto damaged = ReadKfdOnce(root, pci, observations);
     if (generation() != before) continue;
-    reporter.findings().MergeFrom(findings);
+    reporter.observations().MergeFrom(observations);
     if (damaged) {
       reporter.Conclude(v1::OUTCOME_FAILED,
                         fmt::format("/{}/nodes/{}/properties is damaged", kKfdTopology, *damaged));

@@ -6,9 +6,9 @@ namespace lsxpu {
 namespace {
 
 // With managed memory, a process runs kernels and has no VRAM to its name.
-Answer<bool> HasQueueOn(const SysDir& process, uint64_t gpu_id) {
+ValueOrGap<bool> HasQueueOn(const SysDir& process, uint64_t gpu_id) {
   const SysDir queues = process.Dir("queues");
-  return queues.Numbered().Then([&](const auto& numbers) -> Answer<bool> {
+  return queues.Numbered().Then([&](const auto& numbers) -> ValueOrGap<bool> {
     for (const unsigned number : numbers) {
       const auto id = queues.Dir(std::to_string(number)).Number("gpuid");
       if (id.failed() && queues.Exists(std::to_string(number))) return id.gap();

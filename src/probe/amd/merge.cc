@@ -16,7 +16,7 @@ namespace {
 // For a card that KFD does not list.
 Diagnosis DiagnoseCardWithoutNode(v1::Device card, const AmdEvidence& evidence) {
   const std::optional<Diagnosis> stop = TakeStop(card);
-  const Findings& amd = evidence.amd;
+  const Observations& amd = evidence.amd;
   if (card.kernel_driver() == "radeon") {
     return {v1::STATE_UNSUPPORTED, v1::CAUSE_NO_RUNTIME,
             "ROCm does not work with the radeon driver"};
@@ -40,12 +40,12 @@ Diagnosis DiagnoseCardWithoutNode(v1::Device card, const AmdEvidence& evidence) 
   };
   if (std::ranges::any_of(amd.sightings(), is_offered_twin)) {
     return {v1::STATE_BROKEN, v1::CAUSE_NOT_IN_DRIVER,
-            "amdgpu is bound to it, but KFD lists only others of its like"};
+            "amdgpu is bound to it, but KFD lists only other cards of its model"};
   }
   return {v1::STATE_UNSUPPORTED, v1::CAUSE_NO_RUNTIME, "amdgpu does not offer it for compute"};
 }
 
-std::optional<Diagnosis> DiagnoseKfdNode(const Sighting& node, const Findings& amd) {
+std::optional<Diagnosis> DiagnoseKfdNode(const Sighting& node, const Observations& amd) {
   // One damaged node would shift the numbers of the others.
   return amd.listed_all() ? DiagnoseNodeRung(node, amd.sightings())
                           : DiagnoseFailedProbe("amd", amd);
@@ -90,7 +90,7 @@ void ApplyAmdMask(const std::optional<Mask>& mask, const ApplyMask& apply,
 }  // namespace
 
 void AddAmdGpus(const AmdEvidence& evidence, v1::Host& host) {
-  const Findings& amd = evidence.amd;
+  const Observations& amd = evidence.amd;
   const int first = host.devices_size();
   std::vector<v1::Device*> visible;
   for (const Sighting& sighting : amd.sightings()) {

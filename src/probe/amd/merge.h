@@ -12,8 +12,8 @@ namespace lsxpu {
 
 struct AmdEvidence {
   std::vector<v1::Device> pci_cards;
-  Findings amd;
-  Findings libraries;
+  Observations amd;
+  Observations libraries;
   // The two layers of masks. HIP's indexes what ROCr's has left.
   std::optional<Mask> rocr_mask;
   std::optional<Mask> hip_mask;

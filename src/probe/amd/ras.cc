@@ -63,10 +63,10 @@ void ReadAmdErrorCounts(const SysDir& ras, v1::Device& device) {
   const bool whole = gap.how != Known::kFailed;
   if (blocks.empty() || !whole) MarkGaps(device, fields, gap);
   Record(device, field::kXgmiErrors,
-         blocks.contains("xgmi_wafl") ? Answer(blocks.at("xgmi_wafl").corrected) : Gap());
+         blocks.contains("xgmi_wafl") ? ValueOrGap(blocks.at("xgmi_wafl").corrected) : Gap());
   if (blocks.empty()) return;
   BlockCounts sum;
-  Answer<uint64_t> deferred = Gap();
+  ValueOrGap<uint64_t> deferred = Gap();
   for (const auto& [name, block] : blocks) {
     sum.uncorrected += block.uncorrected;
     sum.corrected += block.corrected;

@@ -20,10 +20,10 @@ internal::NodeAccess CheckNode(const std::string& path);
 // Nothing if the node may be opened.
 std::optional<Diagnosis> DiagnoseNode(const internal::NodeAccess& node);
 // Nothing if the node may be opened, or if `findings` did not check it.
-std::optional<Diagnosis> DiagnoseNode(const Findings& findings, const std::string& path);
+std::optional<Diagnosis> DiagnoseNode(const Observations& observations, const std::string& path);
 
 // For a device whose state only the named probe could have told.
-Diagnosis DiagnoseFailedProbe(const std::string& name, const Findings& findings);
+Diagnosis DiagnoseFailedProbe(const std::string& name, const Observations& observations);
 
 inline Diagnosis DiagnoseNotAsked() {
   return {v1::STATE_UNKNOWN, v1::CAUSE_NOT_ASKED, "the driver was not asked"};

@@ -17,9 +17,9 @@ DriverLibrary::DriverLibrary(void* handle, int missing_function)
   path_ = Printable(std::filesystem::canonical(loaded->l_name, ignored).string());
 }
 
-Answer<DriverLibrary> DriverLibrary::Load(const std::string& soname,
-                                          const std::optional<std::string>& directory,
-                                          int missing_function) {
+ValueOrGap<DriverLibrary> DriverLibrary::Load(const std::string& soname,
+                                              const std::optional<std::string>& directory,
+                                              int missing_function) {
   // The loader's choice comes first, since that is the one that programs get.
   const std::vector<std::string> candidates =
       directory ? std::vector{*directory + "/" + soname}

@@ -6,8 +6,8 @@
 #include <string>
 #include <type_traits>
 
-#include "probe/base/answer.h"
 #include "probe/base/symbol.h"
+#include "probe/base/value_or_gap.h"
 
 namespace lsxpu {
 
@@ -16,9 +16,9 @@ class DriverLibrary {
  public:
   // Looks in `directory` alone if one is given. A gap says why there is none. A call of a
   // function that the library lacks returns `missing_function`.
-  static Answer<DriverLibrary> Load(const std::string& soname,
-                                    const std::optional<std::string>& directory,
-                                    int missing_function);
+  static ValueOrGap<DriverLibrary> Load(const std::string& soname,
+                                        const std::optional<std::string>& directory,
+                                        int missing_function);
 
   // The real name, which ends in the library's version.
   const std::string& path() const { return path_; }

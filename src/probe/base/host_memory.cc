@@ -3,7 +3,7 @@
 #include "model/fields.h"
 
 namespace lsxpu {
-Answer<uint64_t> MeminfoBytes(const SysDir& dir, const std::string& key) {
+ValueOrGap<uint64_t> MeminfoBytes(const SysDir& dir, const std::string& key) {
   constexpr uint64_t kMostKib = uint64_t{1} << 43U;
   return dir.Parsed("meminfo", [&](std::string_view meminfo) -> std::optional<uint64_t> {
     const auto words = Words(FindValue(meminfo, key).value_or(""));
@@ -13,7 +13,7 @@ Answer<uint64_t> MeminfoBytes(const SysDir& dir, const std::string& key) {
   });
 }
 
-Answer<uint64_t> NodeBytes(const SysDir& nodes, unsigned id, const std::string& key) {
+ValueOrGap<uint64_t> NodeBytes(const SysDir& nodes, unsigned id, const std::string& key) {
   const std::string number = std::to_string(id);
   return MeminfoBytes(nodes.Dir("node" + number), "Node " + number + " " + key);
 }
@@ -21,23 +21,23 @@ Answer<uint64_t> NodeBytes(const SysDir& nodes, unsigned id, const std::string& 
 void ReadHostMemory(const SysDir& root, const std::vector<v1::NumaNode>& nodes,
                     v1::Device& device) {
   const SysDir proc = root.Dir("proc");
-  Answer<uint64_t> total = MeminfoBytes(proc, "MemTotal")
-                               .OrElse([&]() -> Answer<uint64_t> {
-                                 uint64_t sum = 0;
-                                 for (const v1::NumaNode& node : nodes) {
-                                   if (!node.has_memory_size()) return Gap();
-                                   sum += node.memory_size();
-                                 }
-                                 return sum;
-                               })
-                               .IfPositive();
-  Answer<uint64_t> available = MeminfoBytes(proc, "MemAvailable");
+  ValueOrGap<uint64_t> total = MeminfoBytes(proc, "MemTotal")
+                                   .OrElse([&]() -> ValueOrGap<uint64_t> {
+                                     uint64_t sum = 0;
+                                     for (const v1::NumaNode& node : nodes) {
+                                       if (!node.has_memory_size()) return Gap();
+                                       sum += node.memory_size();
+                                     }
+                                     return sum;
+                                   })
+                                   .IfPositive();
+  ValueOrGap<uint64_t> available = MeminfoBytes(proc, "MemAvailable");
   // Kernels before 3.14 have no such line.
   if (const auto text = proc.Text("meminfo");
       !available && text && !Contains(*text, "MemAvailable"))
     available = Gap();
 
-  const auto subtract = [&](Answer<uint64_t>& from, unsigned node, const std::string& key) {
+  const auto subtract = [&](ValueOrGap<uint64_t>& from, unsigned node, const std::string& key) {
     from = from.Then([&](uint64_t whole) {
       return NodeBytes(root.Dir(kNodeDir), node, key)
           .If([&](uint64_t part) { return part <= whole; })
@@ -56,7 +56,7 @@ void ReadHostMemory(const SysDir& root, const std::vector<v1::NumaNode>& nodes,
   }));
 }
 
-Answer<uint64_t> ReservedHugePages(const SysDir& root) {
+ValueOrGap<uint64_t> ReservedHugePages(const SysDir& root) {
   const SysDir proc = root.Dir("proc");
   // Kernels before 4.16 have no such line.
   return proc.Text("meminfo")

@@ -77,7 +77,7 @@ bool IsByteLocked(int file, off_t byte) {
   return fcntl(file, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
-Answer<std::vector<Job>> ReadJobs(bool tidy) {
+ValueOrGap<std::vector<Job>> ReadJobs(bool tidy) {
   std::vector<Job> jobs;
   const FileDescriptor folder = OpenLockFolder(false);
   if (!folder && errno == ENOENT) return jobs;

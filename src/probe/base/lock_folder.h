@@ -10,7 +10,7 @@
 
 #include "lsxpu/internal/probe.pb.h"
 #include "model/file_descriptor.h"
-#include "probe/base/answer.h"
+#include "probe/base/value_or_gap.h"
 
 namespace lsxpu {
 
@@ -45,6 +45,6 @@ bool IsByteLocked(int file, off_t byte);
 
 // The jobs that hold GPUs or wait, in the order of their tickets. With `tidy`, the files of jobs
 // that have ended are removed, as far as they are this user's.
-Answer<std::vector<Job>> ReadJobs(bool tidy = false);
+ValueOrGap<std::vector<Job>> ReadJobs(bool tidy = false);
 
 }  // namespace lsxpu

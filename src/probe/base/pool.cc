@@ -54,16 +54,16 @@ std::string DescribeDeath(std::optional<int> status) {
                 : "ended without an answer";
 }
 
-void KeepLatestSightings(Findings& findings) {
+void KeepLatestSightings(Observations& observations) {
   std::map<std::pair<bool, uint32_t>, Sighting> latest;
   uint32_t position = 0;
-  for (Sighting& sighting : *findings.mutable_sightings()) {
+  for (Sighting& sighting : *observations.mutable_sightings()) {
     const std::pair key(sighting.has_number(),
                         sighting.has_number() ? sighting.number() : position++);
     latest[key] = std::move(sighting);
   }
-  findings.clear_sightings();
-  for (auto& [key, sighting] : latest) *findings.add_sightings() = std::move(sighting);
+  observations.clear_sightings();
+  for (auto& [key, sighting] : latest) *observations.add_sightings() = std::move(sighting);
 }
 
 }  // namespace
@@ -103,9 +103,9 @@ void Probe::Start(const Body& body, Later later) {
 }
 
 bool Probe::CarryOver() {
-  const bool answered = started_ && findings_.finished() && !IsFailure(findings_.outcome());
+  const bool answered = started_ && observations_.finished() && !IsFailure(observations_.outcome());
   const bool stays = later_ == Later::kStaysAlive && !stuck_ &&
-                     (!started_ || (answered && findings_.outcome() == v1::OUTCOME_OK));
+                     (!started_ || (answered && observations_.outcome() == v1::OUTCOME_OK));
   if (child_ && !stays) {
     child_->Kill();
     child_->Reap(Clock::now() + milliseconds(stuck_ ? 0 : 2000));
@@ -115,7 +115,7 @@ bool Probe::CarryOver() {
   if (answered && later_ == Later::kKeepsItsAnswer) return true;
   started_ = running_ = false;
   received_.clear();
-  findings_.Clear();
+  observations_.Clear();
   return child_.has_value();
 }
 
@@ -127,8 +127,8 @@ void Probe::Stop() {
 
 void Probe::End(v1::Outcome outcome, const std::string& message) {
   Stop();
-  findings_.set_outcome(outcome);
-  findings_.set_message(message);
+  observations_.set_outcome(outcome);
+  observations_.set_message(message);
 }
 
 void Probe::Receive() {
@@ -144,15 +144,15 @@ void Probe::Receive() {
   for (Reporter::PartSize size = 0; running_ && received_.size() >= sizeof size;) {
     std::memcpy(&size, received_.data(), sizeof size);
     if (received_.size() - sizeof size < size) break;
-    if (!findings_.MergeFromString(received_.substr(sizeof size, size))) {
+    if (!observations_.MergeFromString(received_.substr(sizeof size, size))) {
       End(v1::OUTCOME_FAILED, "its answer is damaged");
     }
     received_.erase(0, sizeof size + size);
   }
-  if (findings_.finished()) Stop();
+  if (observations_.finished()) Stop();
 }
 
-Findings Probe::Wait(Role role, v1::Host& host) {
+Observations Probe::Wait(Role role, v1::Host& host) {
   if (!started_) End(v1::OUTCOME_SKIPPED, "");
   if (running_) pool_.ServeUntilEnded(*this);
   if (running_) {
@@ -160,27 +160,27 @@ Findings Probe::Wait(Role role, v1::Host& host) {
     End(v1::OUTCOME_TIMED_OUT,
         fmt::format("no answer within {} s", static_cast<double>(pool_.timeout_.count()) / 1e3));
   }
-  KeepLatestSightings(findings_);
-  if (!findings_.library().empty()) account_ += ", with " + findings_.library();
+  KeepLatestSightings(observations_);
+  if (!observations_.library().empty()) account_ += ", with " + observations_.library();
 
   v1::ProbeReport& report = *host.add_probes();
   report.set_probe(name_);
-  report.set_outcome(findings_.outcome());
-  if (!findings_.message().empty()) report.set_message(findings_.message());
+  report.set_outcome(observations_.outcome());
+  if (!observations_.message().empty()) report.set_message(observations_.message());
   for (int type = 1; type <= v1::DeviceType_MAX; ++type) {
     if (kinds_.Meets(KindsOfType(type))) report.add_kinds(static_cast<v1::DeviceType>(type));
   }
   for (const Vendor& vendor : Vendors()) {
     if (kinds_.Has(vendor.kind)) report.add_speaks_of(vendor.kind);
   }
-  const bool cut_off_late = findings_.listed_all() && findings_.outcome() != v1::OUTCOME_OK;
+  const bool cut_off_late = observations_.listed_all() && observations_.outcome() != v1::OUTCOME_OK;
   if (role == Role::kLists && !cut_off_late) report.set_lists_devices(true);
-  if (later_ == Later::kKeepsItsAnswer) return findings_;
+  if (later_ == Later::kKeepsItsAnswer) return observations_;
   // What CarryOver looks at stays.
-  Findings findings = std::exchange(findings_, {});
-  findings_.set_outcome(findings.outcome());
-  findings_.set_finished(findings.finished());
-  return findings;
+  Observations observations = std::exchange(observations_, {});
+  observations_.set_outcome(observations.outcome());
+  observations_.set_finished(observations.finished());
+  return observations;
 }
 
 // An ignored SIGCHLD would have the kernel reap the children, and give their pids to others.
@@ -244,8 +244,8 @@ void ProbePool::ServeUntilEnded(const Probe& awaited) {
   }
 }
 
-Gap GapOfProbe(const std::string& name, const Findings& findings) {
-  return {Known::kFailed, name + " probe: " + findings.message()};
+Gap GapOfProbe(const std::string& name, const Observations& observations) {
+  return {Known::kFailed, name + " probe: " + observations.message()};
 }
 
 std::string ProbePool::Account(std::string_view name) const {

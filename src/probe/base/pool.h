@@ -41,9 +41,9 @@ class Probe {
 
   // Waits until the probe ends or the deadline passes, and records on the host how it ended. One
   // that was never started is "skipped".
-  Findings Wait(Role role, v1::Host& host);
+  Observations Wait(Role role, v1::Host& host);
   // The same, for one that tells nothing of a host.
-  Findings Wait() {
+  Observations Wait() {
     v1::Host none;
     return Wait(Role::kDescribes, none);
   }
@@ -67,7 +67,7 @@ class Probe {
   // The process of an earlier round cannot be killed.
   bool stuck_ = false;
   std::string received_;
-  Findings findings_;
+  Observations observations_;
   ChildProcess::Clock::time_point start_;
   std::string account_;
 };
@@ -112,6 +112,6 @@ class ProbePool {
 };
 
 // The gap of all that a probe which failed or was cut off has left out.
-Gap GapOfProbe(const std::string& name, const Findings& findings);
+Gap GapOfProbe(const std::string& name, const Observations& observations);
 
 }  // namespace lsxpu

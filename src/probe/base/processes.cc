@@ -66,14 +66,14 @@ void ProbeLocks(const Site& site, const std::vector<v1::Device*>& cards, Reporte
     return !job.waits() && job.Names(card) && !(job.is_ours && site.own_locks_aside);
   };
   for (const v1::Device* card : cards) {
-    Record(*reporter.findings().add_sightings()->mutable_device(), field::kLocked,
+    Record(*reporter.observations().add_sightings()->mutable_device(), field::kLocked,
            jobs.Map([&](const std::vector<Job>& all) {
              return std::ranges::any_of(all, [&](const Job& job) { return holds(job, *card); });
            }));
   }
   if (!jobs || !site.needs.Has(v1::TOPIC_OWNERS)) return;
   reporter.Publish();
-  v1::Host& host = *reporter.findings().mutable_host();
+  v1::Host& host = *reporter.observations().mutable_host();
   for (const v1::Device* card : cards) {
     for (const Job& job : *jobs) {
       if (!holds(job, *card)) continue;
@@ -97,9 +97,9 @@ void AddOwners(const Site& site, const std::vector<v1::Process*>& processes, v1:
 
   Probe& probe = site.pool.Add("owners", kCardKinds);
   probe.Start([&](const SysDir& root, Reporter& reporter) { ProbeOwners(root, pids, reporter); });
-  const Findings findings = probe.Wait(Probe::Role::kDescribes, host);
+  const Observations observations = probe.Wait(Probe::Role::kDescribes, host);
   std::map<uint32_t, v1::Process> owners;
-  for (const Sighting& seen : findings.sightings())
+  for (const Sighting& seen : observations.sightings())
     owners[seen.processes(0).pid()] = seen.processes(0);
   for (v1::Process* process : processes) process->MergeFrom(owners[process->pid()]);
 }
@@ -113,12 +113,12 @@ void AddLocks(const Site& site, v1::Host& host) {
   Probe& probe = site.pool.Add(kLocksProbe, kCardKinds);
   probe.Start(
       [&](const SysDir& /*root*/, Reporter& reporter) { ProbeLocks(site, cards, reporter); });
-  const Findings findings = probe.Wait(Probe::Role::kDescribes, host);
+  const Observations observations = probe.Wait(Probe::Role::kDescribes, host);
   for (int i = 0; i < std::ssize(cards); ++i) {
-    i < findings.sightings_size()
-        ? cards[i]->MergeFrom(findings.sightings(i).device())
-        : MarkGap(*cards[i], field::kLocked, GapOfProbe(kLocksProbe, findings));
-    const auto& locks = findings.host().locks();
+    i < observations.sightings_size()
+        ? cards[i]->MergeFrom(observations.sightings(i).device())
+        : MarkGap(*cards[i], field::kLocked, GapOfProbe(kLocksProbe, observations));
+    const auto& locks = observations.host().locks();
     if (const auto lock = std::ranges::find(locks, cards[i]->name(), &v1::Lock::device);
         lock != locks.end()) {
       cards[i]->set_locked_by(lock->user());
@@ -126,13 +126,13 @@ void AddLocks(const Site& site, v1::Host& host) {
       MarkGap(*cards[i], field::kLockedBy, {Known::kNotRead, "its owner was not read"});
     }
   }
-  host.MergeFrom(findings.host());
+  host.MergeFrom(observations.host());
 }
 
 // A process outside a container may be missing from the list, while its memory and its load show.
 // A process that only draws may be a desktop at rest, or a renderer at work.
-Answer<bool> IsIdle(const v1::Device& device, const std::vector<v1::Process*>& processes,
-                    bool sees_all) {
+ValueOrGap<bool> IsIdle(const v1::Device& device, const std::vector<v1::Process*>& processes,
+                        bool sees_all) {
   constexpr uint64_t kMostUnexplained = uint64_t{1} << 30U;
   constexpr uint32_t kMostUnexplainedLoad = 10;
   uint64_t explained = 0;

@@ -10,25 +10,25 @@
 namespace lsxpu {
 
 void Reporter::Publish() {
-  Send(findings_);
-  findings_.Clear();
+  Send(observations_);
+  observations_.Clear();
 }
 
-void Reporter::Send(const Findings& part) {
+void Reporter::Send(const Observations& part) {
   const std::string frame = Framed(part);
   const std::scoped_lock lock(sending_);
   WriteAll(pipe_, frame);
 }
 
 void Reporter::Send(const Sighting& sighting) {
-  Findings part;
+  Observations part;
   *part.add_sightings() = sighting;
   Send(part);
 }
 
 void Reporter::Conclude(v1::Outcome outcome, const std::string& message) {
   std::call_once(concluded_, [&] {
-    Findings part;
+    Observations part;
     part.set_outcome(outcome);
     part.set_message(Printable(message));
     Send(part);
@@ -36,8 +36,8 @@ void Reporter::Conclude(v1::Outcome outcome, const std::string& message) {
 }
 
 void Reporter::Finish() {
-  std::call_once(concluded_, [&] { findings_.set_outcome(v1::OUTCOME_OK); });
-  findings_.set_finished(true);
+  std::call_once(concluded_, [&] { observations_.set_outcome(v1::OUTCOME_OK); });
+  observations_.set_finished(true);
   Publish();
 }
 

@@ -9,7 +9,7 @@
 
 namespace lsxpu {
 
-using internal::Findings;
+using internal::Observations;
 using internal::Request;
 using internal::Sighting;
 using Sightings = google::protobuf::RepeatedPtrField<Sighting>;
@@ -27,10 +27,10 @@ class Reporter {
   const std::optional<Request>& request() const { return request_; }
 
   // Gathers what the next Publish sends. For the probe's first thread only.
-  Findings& findings() { return findings_; }
+  Observations& observations() { return observations_; }
   void Publish();
 
-  void Send(const Findings& part);
+  void Send(const Observations& part);
   void Send(const Sighting& sighting);
 
   // Records how the probe ends. The first such call counts, and the probe may go on after it.
@@ -41,7 +41,7 @@ class Reporter {
  private:
   int pipe_;
   std::optional<Request> request_;
-  Findings findings_;
+  Observations observations_;
   std::mutex sending_;
   std::once_flag concluded_;
 };

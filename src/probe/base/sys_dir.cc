@@ -141,7 +141,7 @@ bool SysDir::LeadsOutside(const std::string& name) const {
   return fd_ && !RealPath(name) && errno == EXDEV;
 }
 
-Answer<std::vector<SysDir::Entry>> SysDir::Entries() const {
+ValueOrGap<std::vector<SysDir::Entry>> SysDir::Entries() const {
   if (!fd_) return GapOf("", error_);
   ReadTrace::Note(path_, "");
   std::vector<Entry> entries;
@@ -158,7 +158,7 @@ Answer<std::vector<SysDir::Entry>> SysDir::Entries() const {
   return entries;
 }
 
-Answer<std::vector<unsigned>> SysDir::Numbered(std::string_view prefix) const {
+ValueOrGap<std::vector<unsigned>> SysDir::Numbered(std::string_view prefix) const {
   return Entries().Map([&](const std::vector<Entry>& entries) {
     std::vector<unsigned> numbers;
     for (const Entry& entry : entries) {
@@ -171,7 +171,7 @@ Answer<std::vector<unsigned>> SysDir::Numbered(std::string_view prefix) const {
   });
 }
 
-Answer<std::string> SysDir::Start(const std::string& name, size_t size) const {
+ValueOrGap<std::string> SysDir::Start(const std::string& name, size_t size) const {
   const FileDescriptor file = Open(name, O_RDONLY);
   struct stat status = {};
   if (!file || fstat(file.get(), &status) != 0) return GapOf(name, errno);
@@ -188,7 +188,7 @@ Answer<std::string> SysDir::Start(const std::string& name, size_t size) const {
   return text;
 }
 
-Answer<std::string> SysDir::Records(const std::string& name) const {
+ValueOrGap<std::string> SysDir::Records(const std::string& name) const {
   // Twice the largest buffer that the kernel can be built with.
   constexpr size_t kLimit = size_t{64} << 20U;
   struct stat status = {};
@@ -211,15 +211,15 @@ Answer<std::string> SysDir::Records(const std::string& name) const {
   return GapOf(name, EFBIG);
 }
 
-Answer<std::string> SysDir::Text(const std::string& name, size_t limit) const {
-  return Start(name, limit + 1).Then([&](const std::string& text) -> Answer<std::string> {
+ValueOrGap<std::string> SysDir::Text(const std::string& name, size_t limit) const {
+  return Start(name, limit + 1).Then([&](const std::string& text) -> ValueOrGap<std::string> {
     if (text.size() > limit) return GapOf(name, EFBIG);
     // Some archivers pad a sysfs file to the 4096 bytes that it claims to have.
     return text.substr(0, text.find_last_not_of('\0') + 1);
   });
 }
 
-Answer<std::string> SysDir::Line(const std::string& name) const {
+ValueOrGap<std::string> SysDir::Line(const std::string& name) const {
   constexpr size_t kLongest = 256;
   const auto clean = [](std::string_view text) {
     return text.size() <= kLongest ? std::optional(CleanName(text)) : std::nullopt;
@@ -227,7 +227,7 @@ Answer<std::string> SysDir::Line(const std::string& name) const {
   return Parsed(name, clean).If([](const std::string& line) { return !line.empty(); });
 }
 
-Answer<CpuSet> SysDir::Cpus(const std::string& list_name, const std::string& mask_name) const {
+ValueOrGap<CpuSet> SysDir::Cpus(const std::string& list_name, const std::string& mask_name) const {
   return Parsed(list_name, ParseCpuList).OrElse([&] { return Parsed(mask_name, ParseCpuMask); });
 }
 

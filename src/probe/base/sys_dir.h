@@ -11,7 +11,7 @@
 #include "model/cpu_list.h"
 #include "model/file_descriptor.h"
 #include "model/strings.h"
-#include "probe/base/answer.h"
+#include "probe/base/value_or_gap.h"
 
 namespace lsxpu {
 
@@ -50,23 +50,23 @@ class SysDir {
     Type type;
   };
   // Sorted by name.
-  Answer<std::vector<Entry>> Entries() const;
+  ValueOrGap<std::vector<Entry>> Entries() const;
   // The numbers of the entries named like "cpu12", ascending.
-  Answer<std::vector<unsigned>> Numbered(std::string_view prefix = "") const;
+  ValueOrGap<std::vector<unsigned>> Numbered(std::string_view prefix = "") const;
 
-  Answer<std::string> Text(const std::string& name, size_t limit = kDefaultLimit) const;
+  ValueOrGap<std::string> Text(const std::string& name, size_t limit = kDefaultLimit) const;
   // The first `size` bytes of a file of any length.
-  Answer<std::string> Start(const std::string& name, size_t size) const;
+  ValueOrGap<std::string> Start(const std::string& name, size_t size) const;
   // What the kernel's log device, or a file in its place, holds now, from where it was last
   // cleared. Never waits.
-  Answer<std::string> Records(const std::string& name) const;
+  ValueOrGap<std::string> Records(const std::string& name) const;
   // A short, non-empty value, cleaned for the record.
-  Answer<std::string> Line(const std::string& name) const;
+  ValueOrGap<std::string> Line(const std::string& name) const;
 
   // `parse` takes the trimmed text, and gives nothing if it is garbled.
   template <typename Parse>
   auto Parsed(const std::string& name, const Parse& parse) const {
-    using Result = Answer<typename std::invoke_result_t<Parse, std::string_view>::value_type>;
+    using Result = ValueOrGap<typename std::invoke_result_t<Parse, std::string_view>::value_type>;
     return Text(name).Then([&](const std::string& text) {
       auto value = parse(Trim(text));
       return value ? Result(std::move(*value)) : Result(Garbled(name));
@@ -74,12 +74,12 @@ class SysDir {
   }
 
   template <typename T = uint64_t>
-  Answer<T> Number(const std::string& name) const {
+  ValueOrGap<T> Number(const std::string& name) const {
     return Parsed(name, [](std::string_view text) { return ParseInteger<T>(text); });
   }
 
   // From whichever of a list file and a mask file can be read.
-  Answer<CpuSet> Cpus(const std::string& list_name, const std::string& mask_name) const;
+  ValueOrGap<CpuSet> Cpus(const std::string& list_name, const std::string& mask_name) const;
 
   Gap Garbled(const std::string& name) const;
 

@@ -103,8 +103,8 @@ std::optional<std::string> CaptureFiles(ProbeOptions options, const std::string&
     }
   });
   v1::Host unused;
-  const Findings findings = probe.Wait(Probe::Role::kDescribes, unused);
-  return findings.outcome() == v1::OUTCOME_OK ? why_partial : findings.message();
+  const Observations observations = probe.Wait(Probe::Role::kDescribes, unused);
+  return observations.outcome() == v1::OUTCOME_OK ? why_partial : observations.message();
 }
 
 }  // namespace lsxpu

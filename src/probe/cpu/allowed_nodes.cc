@@ -10,23 +10,24 @@ namespace lsxpu {
 namespace {
 
 // Each line starts like "55d0c0a00000 bind=static:0-1", with the policy of the process.
-Answer<CpuSet> BoundNodes(const SysDir& root) {
-  return root.Start("proc/self/numa_maps", 1).Then([&](const std::string& text) -> Answer<CpuSet> {
-    const auto words = Words(Split(text, '\n').front());
-    if (words.size() < 2 || !words[1].starts_with("bind")) return Gap();
-    const auto nodes = ParseCpuList(Split(words[1], ':').back());
-    return nodes ? Answer(*nodes) : root.Garbled("proc/self/numa_maps");
-  });
+ValueOrGap<CpuSet> BoundNodes(const SysDir& root) {
+  return root.Start("proc/self/numa_maps", 1)
+      .Then([&](const std::string& text) -> ValueOrGap<CpuSet> {
+        const auto words = Words(Split(text, '\n').front());
+        if (words.size() < 2 || !words[1].starts_with("bind")) return Gap();
+        const auto nodes = ParseCpuList(Split(words[1], ':').back());
+        return nodes ? ValueOrGap(*nodes) : root.Garbled("proc/self/numa_maps");
+      });
 }
 
-Answer<uint64_t> Sum(const Answer<uint64_t>& a, const Answer<uint64_t>& b) {
+ValueOrGap<uint64_t> Sum(const ValueOrGap<uint64_t>& a, const ValueOrGap<uint64_t>& b) {
   return a.Then(
       [&](uint64_t first) { return b.Map([&](uint64_t second) { return first + second; }); });
 }
 
-Answer<uint64_t> HugePagesOf(const SysDir& node) {
+ValueOrGap<uint64_t> HugePagesOf(const SysDir& node) {
   const SysDir pools = node.Dir("hugepages");
-  Answer<uint64_t> bytes = uint64_t{0};
+  ValueOrGap<uint64_t> bytes = uint64_t{0};
   for (const SysDir::Entry& entry : pools.Entries().ValueOr({})) {
     const auto kib =
         ParseInteger<uint64_t>(ReplaceAll(ReplaceAll(entry.name, "hugepages-", ""), "kB", ""));
@@ -37,8 +38,8 @@ Answer<uint64_t> HugePagesOf(const SysDir& node) {
   return bytes;
 }
 
-Answer<uint64_t> FreeOn(const SysDir& nodes, unsigned id) {
-  Answer<uint64_t> bytes = NodeBytes(nodes, id, "MemFree");
+ValueOrGap<uint64_t> FreeOn(const SysDir& nodes, unsigned id) {
+  ValueOrGap<uint64_t> bytes = NodeBytes(nodes, id, "MemFree");
   for (const char* cache : {"Active(file)", "Inactive(file)", "SReclaimable"})
     bytes = Sum(bytes, NodeBytes(nodes, id, cache).ValueOr(0));
   return bytes;
@@ -48,7 +49,7 @@ Answer<uint64_t> FreeOn(const SysDir& nodes, unsigned id) {
 
 NodeMemory MemoryOfAllowedNodes(const SysDir& root, const CgroupLimit<CpuSet>& cpuset,
                                 const std::vector<v1::NumaNode>& nodes) {
-  const Answer<CpuSet> bound = nodes.size() > 1 ? BoundNodes(root) : Gap();
+  const ValueOrGap<CpuSet> bound = nodes.size() > 1 ? BoundNodes(root) : Gap();
   if (cpuset.gap || bound.failed()) return {cpuset.gap.value_or(bound.gap()), Gap()};
   const auto is_allowed = [&](const v1::NumaNode& node) {
     return (!cpuset.value || cpuset.value->contains(node.id())) &&

@@ -2,16 +2,16 @@
 
 #include <vector>
 
-#include "probe/base/answer.h"
+#include "probe/base/value_or_gap.h"
 #include "probe/cpu/cgroup.h"
 
 namespace lsxpu {
 
 struct NodeMemory {
   // Without huge pages, which an ordinary allocation cannot get.
-  Answer<uint64_t> usable;
+  ValueOrGap<uint64_t> usable;
   // With the cache that would give way.
-  Answer<uint64_t> free;
+  ValueOrGap<uint64_t> free;
 };
 
 // Of the NUMA nodes that the cpuset and a policy such as `numactl --membind` leave this process.

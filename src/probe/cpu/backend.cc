@@ -21,17 +21,17 @@ class CpuBackend : public Backend {
 
   void Merge(const PciCards& /*cards*/, v1::Host& host) override {
     if (!probe_.started()) return;
-    Findings findings = probe_.Wait(Probe::Role::kDescribes, host);
+    Observations observations = probe_.Wait(Probe::Role::kDescribes, host);
     v1::Device& cpu = *host.add_devices() = NewDevice(VendorOf(v1::KIND_CPU));
-    cpu.MergeFrom(findings.common());
+    cpu.MergeFrom(observations.common());
     cpu.set_id(0);
     cpu.set_ordinal(0);
     cpu.set_state(v1::STATE_USABLE);
-    if (!findings.finished()) {
+    if (!observations.finished()) {
       MarkRest(cpu, {v1::TOPIC_COMPUTE, v1::TOPIC_MEMORY, v1::TOPIC_LIMITS},
-               GapOfProbe("cpu", findings));
+               GapOfProbe("cpu", observations));
     }
-    host.mutable_numa_nodes()->Swap(findings.mutable_numa_nodes());
+    host.mutable_numa_nodes()->Swap(observations.mutable_numa_nodes());
   }
 
  private:

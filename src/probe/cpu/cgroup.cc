@@ -159,7 +159,7 @@ class CgroupReader {
                                       .value_or(kNone))) {
         if (!limit.value || above < limit.value)
           left = {.gap = Gap{Known::kNotRead,
-                             "the limit is shared with cgroups that are out of sight"}};
+                             "the limit is shared with cgroups that this container cannot see"}};
         Tighten(limit, top + "/memory.stat", above);
       }
     }
@@ -171,7 +171,7 @@ class CgroupReader {
     const std::string file = directory + (unified ? "/memory.current" : "/memory.usage_in_bytes");
     const auto text = Read(file, left);
     if (!text && !left.gap)
-      left = {.gap = Gap{Known::kNotRead, "the cgroup does not tell its use of memory"}};
+      left = {.gap = Gap{Known::kNotRead, "the cgroup does not report how much memory it uses"}};
     if (!text) return;
     const std::string stat = Read(directory + "/memory.stat", left).value_or("");
     const auto figure = [&](const std::string& key) {

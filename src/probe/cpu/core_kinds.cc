@@ -21,7 +21,7 @@ SysDir DirOfCpu(const SysDir& cpu_dir, unsigned cpu) {
   return cpu_dir.Dir("cpu" + std::to_string(cpu));
 }
 
-Answer<uint32_t> TopClock(const SysDir& cpu_dir, unsigned cpu) {
+ValueOrGap<uint32_t> TopClock(const SysDir& cpu_dir, unsigned cpu) {
   constexpr uint32_t kSlowestKhz = 100'000;
   return DirOfCpu(cpu_dir, cpu)
       .Dir("cpufreq")
@@ -85,7 +85,7 @@ std::vector<v1::CoreKind> GroupCores(const std::vector<Core>& cores, const CpuIn
   for (const Core& core : cores) {
     const unsigned cpu = *core.cpus.begin();
     const auto model = info.models.find(cpu);
-    const Answer<uint32_t> clock = TopClock(cpu_dir, cpu);
+    const ValueOrGap<uint32_t> clock = TopClock(cpu_dir, cpu);
     if (clock.failed()) MarkGap(gaps, field::kFrequency, clock.gap());
     CoreGroup one = {model == info.models.end() ? "" : model->second,
                      clock ? std::optional(*clock) : std::nullopt,

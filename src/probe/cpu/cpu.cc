@@ -67,7 +67,7 @@ void DoubtClustersAsPackages(const SysDir& root, size_t nodes, v1::Device& cpu) 
   // A board that a device tree describes has one chip.
   Record(cpu, field::kNumPackages,
          root.Exists("sys/firmware/devicetree/base")
-             ? Answer(1)
+             ? ValueOrGap(1)
              : Gap{Known::kNotRead, "this kernel numbers clusters as packages"});
 }
 
@@ -95,7 +95,7 @@ void DescribeCores(const std::vector<Core>& cores, const CpuInfo& info, const Sy
 
 void ProbeCpu(const SysDir& root, const std::optional<CpuSet>& affinity, Reporter& reporter) {
   constexpr size_t kLongestCpuinfo = size_t{64} << 20U;
-  v1::Device& cpu = *reporter.findings().mutable_common();
+  v1::Device& cpu = *reporter.observations().mutable_common();
   const auto cpuinfo = root.Text("proc/cpuinfo", kLongestCpuinfo);
   if (cpuinfo.failed()) {
     MarkGaps(
@@ -127,7 +127,7 @@ void ProbeCpu(const SysDir& root, const std::optional<CpuSet>& affinity, Reporte
   ReadHostMemory(root, nodes, cpu);
   if (nodes.empty() && !cores.empty()) nodes.push_back(WholeMachineNode(cores, cpu));
   if (!nodes.empty()) cpu.set_num_numa_nodes(static_cast<uint32_t>(nodes.size()));
-  reporter.findings().mutable_numa_nodes()->Add(nodes.begin(), nodes.end());
+  reporter.observations().mutable_numa_nodes()->Add(nodes.begin(), nodes.end());
 
   const CgroupLimits limits = ReadCgroupLimits(root);
   if (limits.damage) reporter.Conclude(v1::OUTCOME_FAILED, *limits.damage);

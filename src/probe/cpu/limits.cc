@@ -9,17 +9,17 @@
 namespace lsxpu {
 namespace {
 
-Answer<CpuSet> CapturedAffinity(const SysDir& root) {
-  return root.Text("proc/self/status").Then([&](const std::string& status) -> Answer<CpuSet> {
+ValueOrGap<CpuSet> CapturedAffinity(const SysDir& root) {
+  return root.Text("proc/self/status").Then([&](const std::string& status) -> ValueOrGap<CpuSet> {
     const auto list = FindValue(status, "Cpus_allowed_list");
     if (!list) return Gap();
     const auto cpus = ParseCpuList(*list);
-    return cpus ? Answer(*cpus) : root.Garbled("proc/self/status");
+    return cpus ? ValueOrGap(*cpus) : root.Garbled("proc/self/status");
   });
 }
 
-Answer<CpuSet> AllowedCpus(const Answer<CpuSet>& affinity, const CpuSet& online,
-                           const CgroupLimit<CpuSet>& cpuset, bool live, v1::Device& cpu) {
+ValueOrGap<CpuSet> AllowedCpus(const ValueOrGap<CpuSet>& affinity, const CpuSet& online,
+                               const CgroupLimit<CpuSet>& cpuset, bool live, v1::Device& cpu) {
   if (cpuset.gap) return *cpuset.gap;
   if (affinity.failed() || (!affinity && online.empty())) return affinity;
   // lxcfs shows any four CPUs as 0-3. A live affinity names only CPUs that are really online.
@@ -56,7 +56,7 @@ void RecordLimit(const CgroupLimit<T>& limit, const Field& value, const Field& s
 }
 
 // The soft limits of `ulimit -v` and `ulimit -d`, which batch systems set.
-Answer<uint64_t> ResourceLimit(const SysDir& root) {
+ValueOrGap<uint64_t> ResourceLimit(const SysDir& root) {
   return root.Text("proc/self/limits").Map([](const std::string& table) {
     uint64_t least = UINT64_MAX;
     for (std::string_view line : Split(table, '\n')) {
@@ -69,8 +69,9 @@ Answer<uint64_t> ResourceLimit(const SysDir& root) {
 }
 
 // A cap that is missing is none. One that could not be read leaves the figure open.
-Answer<uint64_t> Capped(Answer<uint64_t> bytes, std::initializer_list<Answer<uint64_t>> caps) {
-  for (const Answer<uint64_t>& cap : caps) {
+ValueOrGap<uint64_t> Capped(ValueOrGap<uint64_t> bytes,
+                            std::initializer_list<ValueOrGap<uint64_t>> caps) {
+  for (const ValueOrGap<uint64_t>& cap : caps) {
     if (bytes && (cap ? *cap < *bytes : cap.gap().how != Known::kNotSupported)) bytes = cap;
   }
   return bytes;
@@ -79,7 +80,7 @@ Answer<uint64_t> Capped(Answer<uint64_t> bytes, std::initializer_list<Answer<uin
 void DescribeMemoryLimits(const SysDir& root, const CgroupLimits& limits,
                           const std::vector<v1::NumaNode>& nodes, v1::Device& cpu) {
   const auto cap = [](const CgroupLimit<uint64_t>& limit) {
-    return limit.value ? Answer(*limit.value) : limit.gap.value_or(Gap());
+    return limit.value ? ValueOrGap(*limit.value) : limit.gap.value_or(Gap());
   };
   InheritGap(cpu, field::kUsableMemory, {&field::kMemorySize});
   if (!cpu.has_memory_size()) return;
@@ -102,8 +103,8 @@ void DescribeMemoryLimits(const SysDir& root, const CgroupLimits& limits,
 void DescribeLimits(const SysDir& root, const std::optional<CpuSet>& affinity, const CpuSet& online,
                     const CgroupLimits& limits, const std::vector<v1::NumaNode>& nodes,
                     v1::Device& cpu) {
-  const Answer<CpuSet> own =
-      affinity ? Answer(*affinity) : Gap{Known::kFailed, "the affinity cannot be read"};
+  const ValueOrGap<CpuSet> own =
+      affinity ? ValueOrGap(*affinity) : Gap{Known::kFailed, "the affinity cannot be read"};
   const auto allowed = AllowedCpus(root.live() ? own : CapturedAffinity(root), online,
                                    limits.cpuset, root.live(), cpu);
   Record(cpu, field::kAllowedCpus, allowed.Map(FormatCpuList));

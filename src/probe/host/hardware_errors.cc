@@ -7,19 +7,19 @@
 
 #include "model/fields.h"
 #include "model/strings.h"
-#include "probe/base/answer.h"
+#include "probe/base/value_or_gap.h"
 
 namespace lsxpu {
 namespace {
 
 // Joins one number from each of the folders `prefix`N. A folder that lacks it is passed over.
 template <typename ReadOne, typename Join>
-Answer<uint64_t> OverFolders(const SysDir& dir, const std::string& prefix, const ReadOne& read,
-                             const Join& join) {
+ValueOrGap<uint64_t> OverFolders(const SysDir& dir, const std::string& prefix, const ReadOne& read,
+                                 const Join& join) {
   return dir.Numbered(prefix).Then([&](const std::vector<unsigned>& numbers) {
-    Answer<uint64_t> all = Gap();
+    ValueOrGap<uint64_t> all = Gap();
     for (const unsigned number : numbers) {
-      Answer<uint64_t> one = read(dir.Dir(prefix + std::to_string(number)));
+      ValueOrGap<uint64_t> one = read(dir.Dir(prefix + std::to_string(number)));
       if (one.failed()) return one;
       if (one) all = join(all.ValueOr(0), *one);
     }
@@ -31,10 +31,10 @@ uint64_t Greater(uint64_t a, uint64_t b) { return std::max(a, b); }
 
 // In thousandths. Drivers call a module a dimm or a rank, and old ones count only for the
 // controller.
-Answer<uint64_t> WorstDailyRate(const SysDir& controller) {
+ValueOrGap<uint64_t> WorstDailyRate(const SysDir& controller) {
   constexpr uint64_t kDay = 86400;
   const auto of_module = [](const SysDir& module) { return module.Number("dimm_ce_count"); };
-  Answer<uint64_t> worst = OverFolders(controller, "dimm", of_module, Greater);
+  ValueOrGap<uint64_t> worst = OverFolders(controller, "dimm", of_module, Greater);
   if (!worst && !worst.failed()) worst = OverFolders(controller, "rank", of_module, Greater);
   if (!worst && !worst.failed()) worst = controller.Number("ce_count");
   return worst.Then([&](uint64_t errors) {
@@ -45,16 +45,16 @@ Answer<uint64_t> WorstDailyRate(const SysDir& controller) {
 }
 
 // "MCE:  0  0  Machine check exceptions". One exception may reach every CPU.
-Answer<uint64_t> ReadMachineChecks(const SysDir& root) {
+ValueOrGap<uint64_t> ReadMachineChecks(const SysDir& root) {
   constexpr size_t kLongest = size_t{64} << 20U;
   return root.Text("proc/interrupts", kLongest)
-      .Then([&](const std::string& text) -> Answer<uint64_t> {
+      .Then([&](const std::string& text) -> ValueOrGap<uint64_t> {
         const auto row = FindValue(text, "MCE");
         if (!row) return Gap();
         std::optional<uint64_t> most;
         for (const std::string_view word : Words(*row))
           most = std::max(most, ParseInteger<uint64_t>(word));
-        return most ? Answer(*most) : root.Garbled("proc/interrupts");
+        return most ? ValueOrGap(*most) : root.Garbled("proc/interrupts");
       });
 }
 

@@ -7,7 +7,7 @@
 #include "model/inventory.h"
 #include "model/pci_address.h"
 #include "model/strings.h"
-#include "probe/base/answer.h"
+#include "probe/base/value_or_gap.h"
 #include "probe/host/log_patterns.h"
 #include "probe/pci/pci.h"
 
@@ -63,7 +63,7 @@ void ProbeKernelLog(const SysDir& root, Reporter& reporter) {
   if (!log) {
     const bool out_of_reach =
         !log.failed() || log.gap().error == EPERM || log.gap().error == EACCES;
-    MarkGaps(*reporter.findings().mutable_host(), LogFieldsOfHost(),
+    MarkGaps(*reporter.observations().mutable_host(), LogFieldsOfHost(),
              out_of_reach
                  ? Gap{Known::kNotRead, "reading the kernel log needs /dev/kmsg and CAP_SYSLOG"}
                  : log.gap());
@@ -74,9 +74,9 @@ void ProbeKernelLog(const SysDir& root, Reporter& reporter) {
       ParseInteger<uint64_t>(Split(root.Line("proc/uptime").ValueOr(""), '.').front());
   LogFacts facts = ParseKernelLog(*log, uptime);
   facts.host.set_num_missing_cards(0);
-  *reporter.findings().mutable_host() = std::move(facts.host);
+  *reporter.observations().mutable_host() = std::move(facts.host);
   for (auto& [address, card] : facts.cards) {
-    Sighting& seen = *reporter.findings().add_sightings();
+    Sighting& seen = *reporter.observations().add_sightings();
     seen.set_offered(static_cast<bool>(PciDir(root, address)));
     *seen.mutable_device() = std::move(card);
   }
@@ -91,7 +91,7 @@ bool IsAbout(const v1::Device& logged, const v1::Device& device) {
   return KindOf(logged) == KindOf(device) && place(logged) == place(device);
 }
 
-void AddLogFacts(const Findings& log, v1::Device& device) {
+void AddLogFacts(const Observations& log, v1::Device& device) {
   const Fields counts = CountsOf(KindOf(device));
   if (IsPort(device) && device.kernel_driver() != "mlx5_core")
     return MarkGaps(device, counts, Gap());
@@ -122,7 +122,7 @@ LogFacts ParseKernelLog(std::string_view log, std::optional<uint64_t> uptime_sec
   LogFacts facts;
   for (const Field* count : CountsOf(v1::KIND_UNSPECIFIED)) count->set(facts.host, 0.0);
   const auto reach = log.empty() ? 0 : AgeOf(log, uptime_seconds);
-  Record(facts.host, host_field::kKernelLogReach, reach ? Answer(*reach) : Gap());
+  Record(facts.host, host_field::kKernelLogReach, reach ? ValueOrGap(*reach) : Gap());
   for (const std::string_view record : Split(log, '\n')) {
     const std::string_view text = record.substr(record.find(';') + 1);
     const auto pattern = std::ranges::find_if(LogPatterns(), [&](const LogPattern& one) {
@@ -158,7 +158,7 @@ void KernelLog::Start() { probe_.Start(ProbeKernelLog); }
 
 void KernelLog::AddTo(v1::Host& host) {
   if (!probe_.started()) return;
-  Findings log = probe_.Wait(Probe::Role::kDescribes, host);
+  Observations log = probe_.Wait(Probe::Role::kDescribes, host);
   if (IsFailure(log.outcome())) {
     log.clear_host();
     MarkGaps(*log.mutable_host(), LogFieldsOfHost(), GapOfProbe(kLogProbe, log));

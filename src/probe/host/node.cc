@@ -17,21 +17,21 @@ NodeProbe::NodeProbe(ProbePool& pool) : probe_(pool.Add(kNodeProbe, GpuKinds()))
 
 void NodeProbe::Start() {
   probe_.Start([](const SysDir& root, Reporter& reporter) {
-    ReadHostSettings(root, *reporter.findings().mutable_host());
+    ReadHostSettings(root, *reporter.observations().mutable_host());
     reporter.Publish();
-    ReadHardwareErrors(root, *reporter.findings().mutable_host());
+    ReadHardwareErrors(root, *reporter.observations().mutable_host());
   });
 }
 
 void NodeProbe::AddTo(v1::Host& host) {
   if (!probe_.started()) return;
-  const Findings findings = probe_.Wait(Probe::Role::kDescribes, host);
-  host.MergeFrom(findings.host());
-  if (!IsFailure(findings.outcome())) return;
+  const Observations observations = probe_.Wait(Probe::Role::kDescribes, host);
+  host.MergeFrom(observations.host());
+  if (!IsFailure(observations.outcome())) return;
   for (const Field* field : host_field::All()) {
     const Reading reading = Read(*field, host);
     if (field->topic == v1::TOPIC_NODE && reading.how == Known::kNotRead && reading.reason.empty())
-      MarkGap(host, *field, GapOfProbe(kNodeProbe, findings));
+      MarkGap(host, *field, GapOfProbe(kNodeProbe, observations));
   }
 }
 

@@ -6,13 +6,13 @@
 #include "model/fields.h"
 #include "model/strings.h"
 #include "model/version.h"
-#include "probe/base/answer.h"
 #include "probe/base/host_memory.h"
+#include "probe/base/value_or_gap.h"
 
 namespace lsxpu {
 namespace {
 
-Answer<bool> IsGuest(const SysDir& root) {
+ValueOrGap<bool> IsGuest(const SysDir& root) {
   constexpr size_t kFirstProcessor = 8192;
   return root.Start("proc/cpuinfo", kFirstProcessor).Map([](const std::string& text) {
     return std::ranges::count(Words(FindValue(text, "flags").value_or("")), "hypervisor") > 0;
@@ -29,8 +29,8 @@ bool HasBattery(const SysDir& root) {
 
 void ReadGovernor(const SysDir& root, v1::Host& host) {
   const SysDir policies = root.Dir("sys/devices/system/cpu/cpufreq");
-  Answer<std::string> governor = Gap();
-  Answer<std::string> driver = Gap();
+  ValueOrGap<std::string> governor = Gap();
+  ValueOrGap<std::string> driver = Gap();
   for (const unsigned number : policies.Numbered("policy").ValueOr({})) {
     const SysDir policy = policies.Dir("policy" + std::to_string(number));
     // The policy of a CPU that is offline answers EBUSY.
@@ -44,13 +44,13 @@ void ReadGovernor(const SysDir& root, v1::Host& host) {
   Record(host, host_field::kCpuScalingDriver, driver);
 }
 
-Answer<std::string> ReadGpuDirect(const SysDir& root) {
+ValueOrGap<std::string> ReadGpuDirect(const SysDir& root) {
   if (root.Exists("sys/module/nvidia_peermem")) return std::string("nvidia_peermem");
   if (root.Exists("sys/kernel/mm/memory_peers/nv_mem") ||
       root.Exists("sys/kernel/mm/memory_peers/nv_mem_nc"))
     return std::string("nv_peer_mem");
   return root.Text("proc/driver/nvidia/version")
-      .Then([&](const std::string& module) -> Answer<std::string> {
+      .Then([&](const std::string& module) -> ValueOrGap<std::string> {
         if (!Contains(module, "Open Kernel Module")) return std::string("none");
         // Distributions also bring dma-buf to older kernels, so there it cannot be told.
         const auto kernel = Version::ParseStart(root.Line("proc/sys/kernel/osrelease").ValueOr(""));
@@ -73,7 +73,7 @@ bool MayLockAnything(const SysDir& root) {
 
 void ReadLockedMemory(const SysDir& root, v1::Host& host) {
   const auto soft =
-      root.Text("proc/self/limits").Then([](const std::string& table) -> Answer<std::string> {
+      root.Text("proc/self/limits").Then([](const std::string& table) -> ValueOrGap<std::string> {
         for (std::string_view line : Split(table, '\n')) {
           if (ConsumePrefix(line, "Max locked memory "))
             return std::string(Split(Trim(line), ' ').front());
@@ -86,15 +86,15 @@ void ReadLockedMemory(const SysDir& root, v1::Host& host) {
   const auto bytes = ParseInteger<uint64_t>(*soft);
   if (!unlimited)
     Record(host, host_field::kLockedMemoryLimit,
-           bytes ? Answer(*bytes) : root.Garbled("proc/self/limits"));
+           bytes ? ValueOrGap(*bytes) : root.Garbled("proc/self/limits"));
 }
 
 // Of several mounts the last is on top. The kernel writes "size=65536k", and nothing for half the
 // RAM.
-Answer<uint64_t> ReadSharedMemory(const SysDir& root) {
+ValueOrGap<uint64_t> ReadSharedMemory(const SysDir& root) {
   constexpr size_t kLongestTable = size_t{64} << 20U;
   return root.Text("proc/self/mountinfo", kLongestTable)
-      .Then([&](const std::string& table) -> Answer<uint64_t> {
+      .Then([&](const std::string& table) -> ValueOrGap<uint64_t> {
         std::string_view mount;
         for (const std::string_view line : Split(table, '\n')) {
           if (Contains(line, " /dev/shm ") && Words(line).size() > 4 &&
@@ -106,7 +106,7 @@ Answer<uint64_t> ReadSharedMemory(const SysDir& root) {
           if (!ConsumePrefix(option, "size=")) continue;
           const auto kib = ParseInteger<uint64_t>(option.substr(0, option.size() - 1));
           // A size of 0 is no limit.
-          return kib && option.ends_with('k') ? Answer(*kib * 1024).IfPositive()
+          return kib && option.ends_with('k') ? ValueOrGap(*kib * 1024).IfPositive()
                                               : root.Garbled("proc/self/mountinfo");
         }
         return MeminfoBytes(root.Dir("proc"), "MemTotal").Map([](uint64_t ram) { return ram / 2; });

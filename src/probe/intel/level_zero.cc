@@ -81,13 +81,13 @@ class LevelZero {
 
  private:
   template <typename Item>
-  Answer<Item> Get(ze::Getter<Item> getter, ze::Handle handle, Item item = {}) const {
+  ValueOrGap<Item> Get(ze::Getter<Item> getter, ze::Handle handle, Item item = {}) const {
     const int error = library_.Call(getter, handle, &item);
-    return error == ze::kSuccess ? Answer(item) : LevelZeroGap(error);
+    return error == ze::kSuccess ? ValueOrGap(item) : LevelZeroGap(error);
   }
 
   template <typename Item, typename Lister, typename... Owner>
-  Answer<std::vector<Item>> List(Lister lister, Owner... owner) const {
+  ValueOrGap<std::vector<Item>> List(Lister lister, Owner... owner) const {
     uint32_t count = 0;
     int error = library_.Call(lister, owner..., &count, nullptr);
     if (count >= kMaxDevices)
@@ -96,11 +96,11 @@ class LevelZero {
     if (error == ze::kSuccess && count > 0)
       error = library_.Call(lister, owner..., &count, items.data());
     items.resize(std::min<size_t>(count, items.size()));
-    return error == ze::kSuccess ? Answer(items) : LevelZeroGap(error);
+    return error == ze::kSuccess ? ValueOrGap(items) : LevelZeroGap(error);
   }
 
   template <typename Pci>
-  Answer<std::string> AddressOf(ze::Getter<Pci> getter, ze::Handle handle) const {
+  ValueOrGap<std::string> AddressOf(ze::Getter<Pci> getter, ze::Handle handle) const {
     return Get(getter, handle).Map([](const Pci& pci) {
       return PciAddress{pci.domain, static_cast<uint8_t>(pci.bus), static_cast<uint8_t>(pci.device),
                         static_cast<uint8_t>(pci.function)}
@@ -120,7 +120,7 @@ class LevelZero {
     device.set_ecc_enabled((properties.flags & ze::kFlagEcc) != 0);
     if (properties.megahertz > 0) device.set_frequency(properties.megahertz);
     Record(device, field::kNumCores,
-           Answer(properties.eus_per_core)
+           ValueOrGap(properties.eus_per_core)
                .IfPositive()
                .Map([&](uint32_t per_core) { return eus / per_core; })
                .IfPositive());
@@ -136,7 +136,7 @@ class LevelZero {
   }
 
   void ReadSysman(ze::Handle managed, Sighting& sighting) const {
-    constexpr const char* kNeed = "Level Zero tells it only to root";
+    constexpr const char* kNeed = "Level Zero reports it only to root";
     v1::Device& device = *sighting.mutable_device();
     const auto state = Get(ze::kGetState, managed).Privileged(kNeed);
     if (state && (state->reset & ze::kWedged) != 0) sighting.set_error(ze::kResetRequired);
@@ -150,8 +150,8 @@ class LevelZero {
                              .If([](const auto& all) { return !all.empty(); })
                              .Privileged(kNeed);
     if (!Feeds(device, fields, modules)) return;
-    Answer<uint64_t> size = uint64_t{0};
-    Answer<ze::ModuleState> total = ze::ModuleState();
+    ValueOrGap<uint64_t> size = uint64_t{0};
+    ValueOrGap<ze::ModuleState> total = ze::ModuleState();
     for (ze::Handle module : *modules) {
       size = size.Then([&](uint64_t sum) {
         return Get(ze::kGetModuleProperties, module)
@@ -200,19 +200,19 @@ void ProbeLevelZero(const std::optional<std::string>& driver_dir, Reporter& repo
     reporter.Conclude(v1::OUTCOME_SKIPPED, "Level Zero is not installed");
     return;
   }
-  reporter.findings().set_library(library->path());
+  reporter.observations().set_library(library->path());
   reporter.Publish();
   LevelZero level_zero(*library);
   const int error = level_zero.Start();
-  reporter.findings().set_init_error(error);
+  reporter.observations().set_init_error(error);
   if (error == ze::kUninitialized || error == ze::kNoPermission) {
     reporter.Conclude(v1::OUTCOME_SKIPPED, "Level Zero's loader finds no driver that works");
   } else if (error != ze::kSuccess) {
     reporter.Conclude(v1::OUTCOME_ERROR, DescribeLevelZeroError(error));
   } else {
     for (ze::Handle gpu : level_zero.Gpus())
-      *reporter.findings().add_sightings() = level_zero.Read(gpu);
-    reporter.findings().set_listed_all(true);
+      *reporter.observations().add_sightings() = level_zero.Read(gpu);
+    reporter.observations().set_listed_all(true);
   }
 }
 

@@ -21,7 +21,7 @@ Diagnosis DiagnoseLevelZeroError(int error) {
 }
 
 // Why Level Zero does not list a card that passed the ladder.
-Diagnosis DiagnoseRuntime(const v1::Device& card, const Findings& level_zero) {
+Diagnosis DiagnoseRuntime(const v1::Device& card, const Observations& level_zero) {
   if (level_zero.outcome() == v1::OUTCOME_SKIPPED)
     return {v1::STATE_UNSUPPORTED, v1::CAUSE_LIBRARY_MISSING, level_zero.message()};
   if (level_zero.outcome() == v1::OUTCOME_ERROR)
@@ -34,14 +34,15 @@ Diagnosis DiagnoseRuntime(const v1::Device& card, const Findings& level_zero) {
     if (other.device().pci_device_id() != card.pci_device_id()) continue;
     if (!other.device().has_pci_bus_id())
       return {v1::STATE_UNKNOWN, v1::CAUSE_PROBE_FAILED,
-              "Level Zero does not say which of its like it lists"};
-    return {v1::STATE_BROKEN, v1::CAUSE_NOT_IN_DRIVER, "Level Zero lists only others of its like"};
+              "Level Zero does not say which cards of this model it lists"};
+    return {v1::STATE_BROKEN, v1::CAUSE_NOT_IN_DRIVER,
+            "Level Zero lists only other cards of its model"};
   }
   return {v1::STATE_UNSUPPORTED, v1::CAUSE_NO_RUNTIME, "Level Zero does not list it"};
 }
 
 Diagnosis DiagnoseUnlistedCard(const v1::Device& card, const std::optional<Diagnosis>& on_ladder,
-                               const Findings& level_zero) {
+                               const Observations& level_zero) {
   if (on_ladder && on_ladder->state == v1::STATE_BROKEN) return *on_ladder;
   if (IsFailure(level_zero.outcome())) return DiagnoseFailedProbe("level-zero", level_zero);
   const bool skipped = level_zero.outcome() == v1::OUTCOME_SKIPPED;
@@ -68,7 +69,7 @@ std::vector<uint32_t> ListedAs(const v1::Device& card, const IntelEvidence& evid
   return positions;
 }
 
-const Sighting* AddSysfsFacts(const Findings& sysfs, v1::Device& card) {
+const Sighting* AddSysfsFacts(const Observations& sysfs, v1::Device& card) {
   DescribeIntelProduct(card);
   const auto found =
       std::ranges::find(sysfs.sightings(), card.pci_bus_id(),

@@ -12,15 +12,15 @@ namespace lsxpu {
 namespace {
 
 // The entry with the highest number, such as "card1".
-Answer<std::string> LastNumbered(const SysDir& dir, const std::string& prefix) {
+ValueOrGap<std::string> LastNumbered(const SysDir& dir, const std::string& prefix) {
   return dir.Numbered(prefix)
       .If([](const auto& numbers) { return !numbers.empty(); })
       .Map([&](const auto& numbers) { return prefix + std::to_string(numbers.back()); });
 }
 
 // One figure, where xe keeps it or else where i915 does.
-Answer<uint32_t> ReadOfEngine(const SysDir& card, const std::string& of_xe,
-                              const std::string& of_i915) {
+ValueOrGap<uint32_t> ReadOfEngine(const SysDir& card, const std::string& of_xe,
+                                  const std::string& of_i915) {
   return card.Number<uint32_t>("tile0/gt0/freq0/" + of_xe).OrElse([&] {
     return LastNumbered(card.Dir("drm"), "card").Then([&](const std::string& name) {
       return card.Dir("drm").Dir(name).Number<uint32_t>(of_i915);
@@ -29,8 +29,8 @@ Answer<uint32_t> ReadOfEngine(const SysDir& card, const std::string& of_xe,
 }
 
 // The first that the card has. A failure is not papered over.
-Answer<double> ReadFirst(const SysDir& hwmon, std::initializer_list<const char*> names,
-                         double per_unit) {
+ValueOrGap<double> ReadFirst(const SysDir& hwmon, std::initializer_list<const char*> names,
+                             double per_unit) {
   for (const char* name : names) {
     const auto number = hwmon.Number<int64_t>(name).IfPositive();
     if (number || number.failed())
@@ -40,7 +40,7 @@ Answer<double> ReadFirst(const SysDir& hwmon, std::initializer_list<const char*>
 }
 
 // Puts the reasons that are a fault into the record.
-Answer<bool> ReadThrottling(const SysDir& card, v1::Device& device) {
+ValueOrGap<bool> ReadThrottling(const SysDir& card, v1::Device& device) {
   // Those without a word of ours are limits on power or current, which are no fault.
   constexpr auto kReasons =
       std::to_array<std::pair<std::string_view, std::string_view>>({{"thermal", "hw_thermal"},
@@ -89,7 +89,7 @@ void ReadIntelClocks(const SysDir& card, v1::Device& device) {
   if (IsAsleep(card))
     return MarkGaps(device, {&field::kClock, &field::kEnergy, &field::kPowerCapped}, AsleepGap());
   Record(device, field::kClock, ReadOfEngine(card, "act_freq", "gt_act_freq_mhz"));
-  Answer<bool> capped = Gap();
+  ValueOrGap<bool> capped = Gap();
   for (const std::string limit : {"pl1", "pl2", "pl4"}) {
     const auto set =
         ReadOfEngine(card, "throttle/reason_" + limit, "gt/gt0/throttle_reason_" + limit);

@@ -39,7 +39,8 @@ void WithholdPlace(std::ptrdiff_t number, v1::Device& device) {
         IsAbsent(field->get(device)))
       continue;
     ClearReading(*field, device);
-    MarkGap(device, *field, {Known::kNotRead, "nothing tells which chip has which node"});
+    MarkGap(device, *field,
+            {Known::kNotRead, "the driver does not say which device node belongs to which chip"});
   }
 }
 
@@ -53,11 +54,11 @@ void Ladder::Start(const PciCards& cards) {
 }
 
 void Ladder::Await(v1::Host& host) {
-  if (probe_ != nullptr) findings_ = probe_->Wait(Probe::Role::kDescribes, host);
+  if (probe_ != nullptr) observations_ = probe_->Wait(Probe::Role::kDescribes, host);
 }
 
 const Sighting* Ladder::Find(const v1::Device& card) const {
-  for (const Sighting& seen : findings_.sightings()) {
+  for (const Sighting& seen : observations_.sightings()) {
     if (seen.device().pci_bus_id() == card.pci_bus_id()) return &seen;
   }
   return nullptr;
@@ -66,7 +67,7 @@ const Sighting* Ladder::Find(const v1::Device& card) const {
 std::vector<const Sighting*> Ladder::MixedUpWith(const Sighting& seen) const {
   std::vector<const Sighting*> sharing;
   if (OpenNodes(seen) == 0) return sharing;
-  for (const Sighting& other : findings_.sightings()) {
+  for (const Sighting& other : observations_.sightings()) {
     if (!other.nodes().empty() && other.nodes(0).path() == seen.nodes(0).path() &&
         !other.device().kernel_driver().starts_with("vfio") && !other.off_the_bus())
       sharing.push_back(&other);
@@ -80,7 +81,7 @@ std::optional<Diagnosis> Ladder::DiagnoseNodes(const Sighting& seen) const {
     const bool granted = std::ranges::find(sharing, &seen) - sharing.begin() < OpenNodes(seen);
     return granted ? std::nullopt : std::optional(DiagnoseNotGranted());
   }
-  return DiagnoseNodeRung(seen, findings_.sightings());
+  return DiagnoseNodeRung(seen, observations_.sightings());
 }
 
 PciCards Ladder::Climb(PciCards cards) const {
@@ -97,8 +98,8 @@ void Ladder::Finish(v1::Host& host) const {
     if (!kinds_.Has(KindOf(device))) continue;
     const Sighting* seen = Find(device);
     if (seen == nullptr) {
-      if (IsFailure(findings_.outcome()) && DriverWorks(device))
-        Apply(DiagnoseFailedProbe(kProbeName, findings_), device);
+      if (IsFailure(observations_.outcome()) && DriverWorks(device))
+        Apply(DiagnoseFailedProbe(kProbeName, observations_), device);
       continue;
     }
     // The kernel also says "error" of a card that failed to go to sleep.

@@ -31,7 +31,7 @@ class Ladder {
   ProbePool& pool_;
   Probe* probe_ = nullptr;
   Kinds kinds_;
-  Findings findings_;
+  Observations observations_;
 };
 
 }  // namespace lsxpu

@@ -17,7 +17,8 @@ namespace {
 
 // For a getter whose first parameter receives the answer.
 template <typename T, typename Signature, typename... Arguments>
-Answer<T> AskCuda(const DriverLibrary& library, Symbol<Signature> getter, Arguments... arguments) {
+ValueOrGap<T> AskCuda(const DriverLibrary& library, Symbol<Signature> getter,
+                      Arguments... arguments) {
   T value{};
   int error = 0;
   if constexpr (std::is_invocable_v<Signature, T*, Arguments...>) {
@@ -92,17 +93,17 @@ void ProbeCuda(const SysDir& root, const std::optional<std::string>& driver_dir,
     reporter.Conclude(v1::OUTCOME_UNAVAILABLE, library.gap().reason);
     return;
   }
-  reporter.findings().set_library(library->path());
+  reporter.observations().set_library(library->path());
   reporter.Publish();
-  Record(*reporter.findings().mutable_common(), field::kEnvironmentCudaDriver,
+  Record(*reporter.observations().mutable_common(), field::kEnvironmentCudaDriver,
          AskCuda<int>(*library, cuda::kGetVersion).IfPositive().Map(FormatCudaVersion));
   int count = 0;
   int error = library->Call(cuda::kInit, 0);
   if (error == cuda::kSuccess) error = library->Call(cuda::kGetCount, &count);
-  reporter.findings().set_init_error(error);
+  reporter.observations().set_init_error(error);
   if (error == cuda::kNoDevice && root.Exists("usr/lib/wsl/lib/libcuda.so.1") &&
       !library->path().starts_with("/usr/lib/wsl/")) {
-    reporter.findings().set_shadows(true);
+    reporter.observations().set_shadows(true);
     reporter.Conclude(
         v1::OUTCOME_ERROR,
         library->path() + " stands before WSL's own libcuda.so.1, and cannot reach the GPU");

@@ -13,10 +13,10 @@ namespace lsxpu {
 
 struct NvidiaEvidence {
   std::vector<v1::Device> pci_cards;
-  Findings kernel;
-  Findings nvml;
-  Findings cuda;
-  Findings libraries;
+  Observations kernel;
+  Observations nvml;
+  Observations cuda;
+  Observations libraries;
 
   std::optional<Mask> mask;
   // CUDA_DEVICE_ORDER is PCI_BUS_ID.

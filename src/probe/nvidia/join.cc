@@ -62,7 +62,7 @@ struct NvmlCard {
   std::vector<const Sighting*> slices;
 };
 
-std::vector<NvmlCard> NvmlCards(const Findings& nvml) {
+std::vector<NvmlCard> NvmlCards(const Observations& nvml) {
   std::vector<NvmlCard> cards;
   for (const Sighting& sighting : nvml.sightings()) {
     if (sighting.device().has_partition() && !cards.empty()) {
@@ -77,7 +77,7 @@ std::vector<NvmlCard> NvmlCards(const Findings& nvml) {
 // NVML's own address for the card, else that which another source gives for one of its UUIDs.
 std::optional<std::string> AddressOf(const NvmlCard& seen, const NvidiaEvidence& evidence) {
   if (seen.card->device().has_pci_bus_id()) return seen.card->device().pci_bus_id();
-  for (const Findings* source : {&evidence.kernel, &evidence.cuda}) {
+  for (const Observations* source : {&evidence.kernel, &evidence.cuda}) {
     for (const Sighting& other : source->sightings()) {
       const auto same = [&](const Sighting* own) {
         return SameUuid(own->device(), other.device());
@@ -169,7 +169,7 @@ NvidiaGpu& MatchForCuda(NvidiaGpus& gpus, const v1::Device& seen) {
   return AddSlice(gpus, card);
 }
 
-void JoinCuda(const Findings& cuda, NvidiaGpus& gpus) {
+void JoinCuda(const Observations& cuda, NvidiaGpus& gpus) {
   for (const Sighting& sighting : cuda.sightings()) {
     v1::Device seen = sighting.device();
     NvidiaGpu& gpu = MatchForCuda(gpus, seen);

@@ -45,12 +45,12 @@ void ReadKernelCard(const std::string& information, Sighting& sighting) {
 }  // namespace
 
 void ProbeNvidiaKernel(const SysDir& root, Reporter& reporter) {
-  Findings& findings = reporter.findings();
-  ReadHostMemory(root, {}, *findings.mutable_common());
+  Observations& observations = reporter.observations();
+  ReadHostMemory(root, {}, *observations.mutable_common());
   if (const auto version = NvidiaModuleVersion(root)) {
-    findings.mutable_common()->set_driver_version(*version);
+    observations.mutable_common()->set_driver_version(*version);
   }
-  if (root.live()) *findings.add_nodes() = CheckNode("/dev/nvidia-uvm");
+  if (root.live()) *observations.add_nodes() = CheckNode("/dev/nvidia-uvm");
   const SysDir cards = root.Dir("proc/driver/nvidia/gpus");
   for (const SysDir::Entry& entry : cards.Entries().Required()) {
     reporter.Publish();
@@ -60,12 +60,12 @@ void ProbeNvidiaKernel(const SysDir& root, Reporter& reporter) {
     sighting.mutable_device()->set_type(v1::DEVICE_TYPE_CUDA);
     sighting.mutable_device()->set_pci_bus_id(*address);
     ReadKernelCard(cards.Dir(entry.name).Text("information").Required(), sighting);
-    *findings.add_sightings() = std::move(sighting);
+    *observations.add_sightings() = std::move(sighting);
   }
-  findings.set_listed_all(static_cast<bool>(cards));
-  findings.set_own_pids(
+  observations.set_listed_all(static_cast<bool>(cards));
+  observations.set_own_pids(
       Contains(root.Text("proc/driver/nvidia/version").ValueOr(""), "Open Kernel Module"));
-  findings.set_list_withheld(!cards && root.Exists("proc/driver/nvidia/params"));
+  observations.set_list_withheld(!cards && root.Exists("proc/driver/nvidia/params"));
 }
 
 }  // namespace lsxpu

@@ -23,13 +23,13 @@ std::optional<int> ReadDefine(std::string_view header, std::string_view macro) {
   return std::nullopt;
 }
 
-Answer<std::string> ToolkitVersion(const SysDir& toolkit) {
+ValueOrGap<std::string> ToolkitVersion(const SysDir& toolkit) {
   auto version =
-      toolkit.Text("version.json").Then([](const std::string& text) -> Answer<std::string> {
+      toolkit.Text("version.json").Then([](const std::string& text) -> ValueOrGap<std::string> {
         const auto manifest = nlohmann::json::parse(text, nullptr, false);
         const nlohmann::json::json_pointer where("/cuda/version");
         if (!manifest.contains(where) || !manifest[where].is_string()) return Gap();
-        return Answer(manifest[where].get<std::string>())
+        return ValueOrGap(manifest[where].get<std::string>())
             .If(Version::Parse)
             .Map([](const std::string& given) {
               // Some releases put their date in the place of a patch number.
@@ -94,8 +94,8 @@ std::optional<std::string> VersionInFileName(const SysDir& dir, const std::strin
   return newest;
 }
 
-Answer<std::string> LibraryVersion(const SysDir& root, const std::vector<std::string>& places,
-                                   const CudaLibrary& library) {
+ValueOrGap<std::string> LibraryVersion(const SysDir& root, const std::vector<std::string>& places,
+                                       const CudaLibrary& library) {
   for (const std::string& place : places) {
     const SysDir dir = root.DirAt(place);
     // The loader passes over a folder that it may not enter, but not one that it may not list.
@@ -122,7 +122,7 @@ Answer<std::string> LibraryVersion(const SysDir& root, const std::vector<std::st
 }  // namespace
 
 void ProbeCudaLibraries(const SysDir& root, Reporter& reporter) {
-  v1::Device& common = *reporter.findings().mutable_common();
+  v1::Device& common = *reporter.observations().mutable_common();
   const std::vector<std::string> candidates = ToolkitPlaces();
   std::string toolkit = candidates.size() == 1 ? candidates.front() : "";
   for (const std::string& place : candidates) {

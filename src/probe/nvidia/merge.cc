@@ -27,7 +27,7 @@ void TakeHostMemory(const v1::Device& host, v1::Device& device) {
 void DeriveFacts(const NvidiaEvidence& evidence, v1::Device& device) {
   const v1::Device& host = evidence.kernel.common();
   if (host.has_driver_version()) device.set_driver_version(host.driver_version());
-  for (const Findings* source : {&evidence.nvml, &evidence.cuda, &evidence.libraries})
+  for (const Observations* source : {&evidence.nvml, &evidence.cuda, &evidence.libraries})
     device.MergeFrom(source->common());
 
   // These stand in for what NVML does not have, and not for what it failed to give or was not

@@ -42,13 +42,13 @@ v1::RecoveryAction RecoveryActionOf(double action) {
   }
 }
 
-Answer<v1::RecoveryAction> ReadRecoveryAction(const NvmlGpu& card) {
+ValueOrGap<v1::RecoveryAction> ReadRecoveryAction(const NvmlGpu& card) {
   const auto answers = card.FieldValues({{.id = nvml::kFieldRecoveryAction},
                                          {.id = nvml::kFieldNeedsReset},
                                          {.id = nvml::kFieldNeedsDrainAndReset}});
   if (answers[0] || answers[0].failed()) return answers[0].Map(RecoveryActionOf);
   // R560 has two flags in its place.
-  return answers[1].Then([&](double reset) -> Answer<v1::RecoveryAction> {
+  return answers[1].Then([&](double reset) -> ValueOrGap<v1::RecoveryAction> {
     if (reset != 0) return v1::RECOVERY_ACTION_RESET;
     return answers[2].Map([](double drain) {
       return drain != 0 ? v1::RECOVERY_ACTION_DRAIN : v1::RECOVERY_ACTION_NONE;
@@ -125,7 +125,7 @@ void ReadNvmlIdentity(const NvmlGpu& card) {
   if (!card.device().has_recovery_action()) card.Record(field::kRecoveryAction, action);
 }
 
-Answer<std::vector<Sighting>> ReadMigSlices(const NvmlGpu& card, Needs needs) {
+ValueOrGap<std::vector<Sighting>> ReadMigSlices(const NvmlGpu& card, Needs needs) {
   const auto slots = card.Get<unsigned>(nvml::kGetMigSlots);
   if (slots.failed()) return slots.gap();
   std::vector<Sighting> slices;
@@ -151,7 +151,7 @@ void ReadNvmlFigures(const NvmlGpu& card, Needs needs) {
     positive(field::kMemoryBusWidth, nvml::kGetBusWidth);
     const auto node = card.Get<unsigned>(nvml::kGetNumaNode);
     card.Record(field::kMemoryFreeIsLowerBound,
-                node.failed() ? Answer<bool>(node.gap()) : node && *node != ~0U);
+                node.failed() ? ValueOrGap<bool>(node.gap()) : node && *node != ~0U);
   }
   if (needs.Has(v1::TOPIC_LOCATION)) {
     positive(field::kPcieWidth, nvml::kGetPcieWidth);

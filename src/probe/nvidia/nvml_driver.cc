@@ -32,9 +32,9 @@ void ReadNvmlVersions(const DriverLibrary& library, v1::Device& common) {
          error == nvml::kSuccess ? DriverText(text.data()) : gap(error));
   int version = 0;
   error = library.Call(nvml::kGetCudaVersion, &version);
-  Record(
-      common, field::kEnvironmentCudaDriver,
-      error == nvml::kSuccess ? Answer(version).IfPositive().Map(FormatCudaVersion) : gap(error));
+  Record(common, field::kEnvironmentCudaDriver,
+         error == nvml::kSuccess ? ValueOrGap(version).IfPositive().Map(FormatCudaVersion)
+                                 : gap(error));
 }
 
 // Reads each card on its own thread and sends it when it is done, so that a stuck card holds up no
@@ -55,9 +55,9 @@ class CardReader {
       Sighting& sighting = cards_[index].sighting;
       sighting.set_number(index * (kMostMigSlots + 1));
       sighting.mutable_device()->set_id(index);
-      *reporter_.findings().add_sightings() = sighting;
+      *reporter_.observations().add_sightings() = sighting;
     }
-    reporter_.findings().set_listed_all(cards_.empty());
+    reporter_.observations().set_listed_all(cards_.empty());
     reporter_.Publish();
     ReadSideBySide(cards_, [&](Card& card) { Read(card); });
   }
@@ -77,7 +77,7 @@ class CardReader {
     if (reachable) ReadNvmlIdentity(gpu);
     reporter_.Send(sighting);
     if (SendSlices(gpu, sighting) && --unlisted_ == 0) {
-      Findings whole;
+      Observations whole;
       whole.set_listed_all(true);
       reporter_.Send(whole);
     }
@@ -131,7 +131,7 @@ class CardReader {
     finished_.push_back(&card);
     lock.unlock();
 
-    Findings part;
+    Observations part;
     for (const Card* peer : peers) {
       const auto [a, b] = std::minmax({&card, peer});
       // The cards have been sent, and other threads are reading them.
@@ -168,7 +168,7 @@ void ReadGauges(const DriverLibrary& library, const Request& request, Reporter& 
   };
   for (uint32_t i = 0; i < handles.size(); ++i) {
     if (handles[i] == nullptr) continue;
-    const NvmlGpu card(library, handles[i], *reporter.findings().add_sightings());
+    const NvmlGpu card(library, handles[i], *reporter.observations().add_sightings());
     card.device().set_id(i);
     for (const Gauge& gauge : NvmlGauges()) {
       if (std::ranges::any_of(gauge.fields, is_asked)) gauge.read(card);
@@ -194,16 +194,16 @@ void ProbeNvml(const std::optional<std::string>& driver_dir, Needs needs, Report
     for (const int topic : request->topics()) needs.topics |= Topics{static_cast<v1::Topic>(topic)};
   }
 
-  reporter.findings().set_library(library->path());
+  reporter.observations().set_library(library->path());
   reporter.Publish();
   unsigned count = 0;
   static const int kStarted = library->Call(nvml::kInit);
   int error = kStarted;
   if (error == nvml::kSuccess) error = library->Call(nvml::kGetCount, &count);
-  reporter.findings().set_init_error(error);
+  reporter.observations().set_init_error(error);
   // From R545 on, this is how a driver without cards starts.
   if (error == nvml::kGpuNotFound) {
-    reporter.findings().set_listed_all(true);
+    reporter.observations().set_listed_all(true);
     return;
   }
   if (error != nvml::kSuccess) {
@@ -212,7 +212,7 @@ void ProbeNvml(const std::optional<std::string>& driver_dir, Needs needs, Report
     return;
   }
   RequireFewEnough(count);
-  ReadNvmlVersions(*library, *reporter.findings().mutable_common());
+  ReadNvmlVersions(*library, *reporter.observations().mutable_common());
   CardReader(*library, needs, count, listener, reporter).Run();
 }
 

@@ -14,7 +14,7 @@ double NumberIn(const nvml::FieldValue& field) {
   return static_cast<double>(number);
 }
 
-Answer<double> Decode(const nvml::FieldValue& field) {
+ValueOrGap<double> Decode(const nvml::FieldValue& field) {
   switch (field.type) {
     case nvml::kValueDouble:
       return NumberIn<double>(field);
@@ -50,7 +50,7 @@ std::optional<Gap> NvmlGpu::GapOf(int result) const {
       return Gap();
     case nvml::kNoPermission:
       if (device().mig_mode())
-        return Gap{Known::kNotRead, "a card with MIG on tells it only to root", EPERM};
+        return Gap{Known::kNotRead, "a card with MIG on reports it only to root", EPERM};
       return Gap{Known::kFailed, DescribeNvmlError(result), EPERM};
     case nvml::kGpuIsLost:
       sighting_->set_error(result);
@@ -67,16 +67,16 @@ std::optional<Gap> NvmlGpu::GapOf(int result) const {
   return Gap{Known::kFailed, DescribeNvmlError(result)};
 }
 
-Answer<std::string> NvmlGpu::Text(nvml::TextGetter getter) const {
+ValueOrGap<std::string> NvmlGpu::Text(nvml::TextGetter getter) const {
   std::array<char, nvml::kTextSize + 1> buffer{};
   const auto gap = Ask(getter, buffer.data(), nvml::kTextSize);
   return gap ? *gap : DriverText(buffer.data());
 }
 
-std::vector<Answer<double>> NvmlGpu::FieldValues(std::vector<nvml::FieldValue> fields) const {
+std::vector<ValueOrGap<double>> NvmlGpu::FieldValues(std::vector<nvml::FieldValue> fields) const {
   if (fields.empty()) return {};
   const auto of_call = Ask(nvml::kGetFieldValues, static_cast<int>(fields.size()), fields.data());
-  std::vector<Answer<double>> answers;
+  std::vector<ValueOrGap<double>> answers;
   for (const nvml::FieldValue& field : fields) {
     const auto gap = of_call ? of_call : GapOf(field.error);
     answers.push_back(gap ? *gap : Decode(field));

@@ -4,9 +4,9 @@
 #include <string>
 #include <tuple>
 
-#include "probe/base/answer.h"
 #include "probe/base/driver_library.h"
 #include "probe/base/reporter.h"
+#include "probe/base/value_or_gap.h"
 #include "probe/nvidia/nvml_abi.h"
 
 namespace lsxpu {
@@ -23,16 +23,16 @@ class NvmlGpu {
   v1::Device& device() const { return *sighting_->mutable_device(); }
 
   template <typename T>
-  void Record(const Field& field, const Answer<T>& answer) const {
+  void Record(const Field& field, const ValueOrGap<T>& answer) const {
     lsxpu::Record(device(), field, answer);
   }
 
   // For a getter whose last parameter receives the one answer.
   template <typename T, typename Getter, typename... Arguments>
-  Answer<T> Get(Getter getter, Arguments... arguments) const {
+  ValueOrGap<T> Get(Getter getter, Arguments... arguments) const {
     T value{};
     const auto gap = Ask(getter, arguments..., &value);
-    return gap ? Answer<T>(*gap) : value;
+    return gap ? ValueOrGap<T>(*gap) : value;
   }
 
   // For a getter that takes only several answers of one type.
@@ -40,19 +40,19 @@ class NvmlGpu {
   auto GetEach(nvml::Getter<T*, More...> getter) const {
     std::array<T, 1 + sizeof...(More)> values{};
     const auto gap = std::apply([&](auto&... each) { return Ask(getter, &each...); }, values);
-    return gap ? Answer<decltype(values)>(*gap) : values;
+    return gap ? ValueOrGap<decltype(values)>(*gap) : values;
   }
 
-  Answer<std::string> Text(nvml::TextGetter getter) const;
+  ValueOrGap<std::string> Text(nvml::TextGetter getter) const;
   // Only `id` and `scope` are to be set. All are asked in one call.
-  std::vector<Answer<double>> FieldValues(std::vector<nvml::FieldValue> fields) const;
-  Answer<double> FieldValue(unsigned id, unsigned scope = 0) const {
+  std::vector<ValueOrGap<double>> FieldValues(std::vector<nvml::FieldValue> fields) const;
+  ValueOrGap<double> FieldValue(unsigned id, unsigned scope = 0) const {
     return FieldValues({{.id = id, .scope = scope}}).front();
   }
 
   // A card with MIG on says that it lacks some readings which it only withholds.
   template <typename T>
-  Answer<T> HiddenByMig(const Answer<T>& answer) const {
+  ValueOrGap<T> HiddenByMig(const ValueOrGap<T>& answer) const {
     const bool hidden = !answer && answer.gap().how == Known::kNotSupported && device().mig_mode();
     return hidden ? Gap{Known::kNotRead, "MIG hides it"} : answer;
   }

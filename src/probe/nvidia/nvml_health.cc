@@ -67,7 +67,7 @@ void ReadNvmlSram(const NvmlGpu& card) {
       card.Get<uint32_t>(nvml::kGetUnrepairable).Privileged("only root may read it").Map(IsOn));
 }
 
-Answer<v1::FabricState> FabricStateOf(const nvml::FabricInfo& fabric) {
+ValueOrGap<v1::FabricState> FabricStateOf(const nvml::FabricInfo& fabric) {
   if (fabric.state == nvml::kFabricNotStarted) return v1::FABRIC_STATE_NOT_STARTED;
   if (fabric.state == nvml::kFabricInProgress) return v1::FABRIC_STATE_IN_PROGRESS;
   if (fabric.state != nvml::kFabricCompleted) return Gap();
@@ -121,7 +121,7 @@ void ReadNvmlFabric(const NvmlGpu& card) {
   if (Feeds(card.device(), {&field::kFabricHealth}, mask)) RecordFabricHealth(*mask, card.device());
 }
 
-Answer<bool> ReadLicence(const NvmlGpu& card) {
+ValueOrGap<bool> ReadLicence(const NvmlGpu& card) {
   return card.Get<int>(nvml::kGetVirtualization)
       .If([](int mode) { return mode == nvml::kVgpu; })
       .Then([&](int /*mode*/) { return card.Get<nvml::Licences>(nvml::kGetLicences); })
@@ -148,7 +148,7 @@ void ValidateInforom(const NvmlGpu& card) {
   // This call or an earlier one may have answered that it is corrupted.
   if (card.device().has_inforom_corrupted()) return;
   card.Record(field::kInforomCorrupted,
-              (gap ? *gap : Answer(false)).Privileged("only root may check it"));
+              (gap ? *gap : ValueOrGap(false)).Privileged("only root may check it"));
 }
 
 }  // namespace lsxpu

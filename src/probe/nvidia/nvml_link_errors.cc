@@ -49,7 +49,7 @@ double ErrorRateOf(double given) {
 }
 
 // One that failed spoils the total, and one that the card lacks adds nothing.
-void AddToTotal(const Field& field, const Answer<double>& part, Answer<double>& total) {
+void AddToTotal(const Field& field, const ValueOrGap<double>& part, ValueOrGap<double>& total) {
   if (total.failed() || (!part && total && !part.failed())) return;
   total = part.Map([&](double value) {
     return field.whole ? total.ValueOr(0) + value : std::max(total.ValueOr(0), ErrorRateOf(value));
@@ -61,8 +61,8 @@ void AddToTotal(const Field& field, const Answer<double>& part, Answer<double>& 
 void ReadNvLinkErrors(const NvmlGpu& card, const NvLinks& links) {
   std::vector<nvml::FieldValue> questions;
   std::vector<LinkCounter> asked_for;
-  Answer<double> retries = links.gap.value_or(Gap());
-  std::map<const Field*, Answer<double>> totals;
+  ValueOrGap<double> retries = links.gap.value_or(Gap());
+  std::map<const Field*, ValueOrGap<double>> totals;
   for (const LinkCounter& counter : kLinkCounters) {
     totals.emplace(counter.field, links.gap.value_or(Gap()));
     std::vector<unsigned> asked = links.up;
@@ -78,7 +78,7 @@ void ReadNvLinkErrors(const NvmlGpu& card, const NvLinks& links) {
     if (asked_for[i].retry) AddToTotal(field::kNvlinkRetries, answers[i], retries);
   }
   // Drivers before R520 have only this call.
-  if (Answer<double>& errors = totals.at(&field::kNvlinkErrors); !errors && !errors.failed()) {
+  if (ValueOrGap<double>& errors = totals.at(&field::kNvlinkErrors); !errors && !errors.failed()) {
     for (const unsigned link : links.up) {
       for (int counter = 0; counter < nvml::kLinkCounters; ++counter) {
         const auto count =

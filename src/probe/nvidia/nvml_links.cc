@@ -19,7 +19,7 @@ void ReadFarEnd(const NvmlGpu& card, unsigned link, NvLinks& links) {
   if (address.failed()) links.failure = address.gap().reason;
 }
 
-Answer<v1::LinkType> LinkTypeOfAncestor(int ancestor) {
+ValueOrGap<v1::LinkType> LinkTypeOfAncestor(int ancestor) {
   if (ancestor == nvml::kAncestorBoard) return v1::LINK_TYPE_SAME_CARD;
   if (ancestor == nvml::kAncestorSwitch) return v1::LINK_TYPE_PCIE_SWITCH;
   if (ancestor == nvml::kAncestorSwitches) return v1::LINK_TYPE_PCIE_SWITCHES;
@@ -56,7 +56,7 @@ NvLinks ReadNvLinks(const NvmlGpu& card) {
   card.device().set_nvlinks(static_cast<uint32_t>(links.up.size()));
   for (const unsigned link : links.up) ReadFarEnd(card, link, links);
   card.Record(field::kNvswitchLinks,
-              links.failure ? Gap{Known::kFailed, *links.failure} : Answer(links.to_switches));
+              links.failure ? Gap{Known::kFailed, *links.failure} : ValueOrGap(links.to_switches));
   if (links.up.empty()) return links;
   const auto speed = card.FieldValue(nvml::kFieldLinkSpeed).IfPositive().OrElse([&] {
     return card.FieldValue(nvml::kFieldSpeedOfLink, links.up.front()).IfPositive();

@@ -38,7 +38,7 @@ void ReadNvmlHeatLimits(const NvmlGpu& card) {
   card.Record(field::kShutdownMargin, margins[1]);
 }
 
-Answer<uint64_t> ReadClockEvents(const NvmlGpu& card) {
+ValueOrGap<uint64_t> ReadClockEvents(const NvmlGpu& card) {
   return card.Get<uint64_t>(nvml::kGetClockEvents).OrElse([&] {
     return card.Get<uint64_t>(nvml::kGetThrottling);
   });
@@ -57,7 +57,7 @@ void ReadNvmlThrottling(const NvmlGpu& card) {
 
 double Thousandths(uint64_t count) { return static_cast<double>(count) / 1e3; }
 
-Answer<nvml::Utilization> ReadUtilization(const NvmlGpu& card) {
+ValueOrGap<nvml::Utilization> ReadUtilization(const NvmlGpu& card) {
   return card.HiddenByMig(card.Get<nvml::Utilization>(nvml::kGetUtilization));
 }
 

@@ -15,7 +15,7 @@ namespace {
 
 using Processes = std::vector<nvml::Process>;
 
-Answer<Processes> AskForProcesses(const NvmlGpu& gpu, nvml::ProcessGetter getter) {
+ValueOrGap<Processes> AskForProcesses(const NvmlGpu& gpu, nvml::ProcessGetter getter) {
   // The list can grow between two calls.
   constexpr int kAttempts = 4;
   constexpr unsigned kMostProcesses = 1U << 16U;
@@ -48,11 +48,11 @@ bool MayWriteWideEntries(const NvmlGpu& gpu) {
   return !version || (*version)[0] == 535;
 }
 
-Answer<Processes> ListProcesses(const NvmlGpu& gpu, bool older_only, nvml::ProcessGetter newer,
-                                nvml::ProcessGetter older) {
+ValueOrGap<Processes> ListProcesses(const NvmlGpu& gpu, bool older_only, nvml::ProcessGetter newer,
+                                    nvml::ProcessGetter older) {
   return (older_only ? Gap() : AskForProcesses(gpu, newer))
       .OrElse([&] { return AskForProcesses(gpu, older); })
-      .Privileged("the driver tells it only to root");
+      .Privileged("the driver reports it only to root");
 }
 
 // A process may be in several lists.

@@ -75,7 +75,7 @@ std::optional<Diagnosis> DiagnoseCard(const NvidiaGpu& gpu, const NvidiaEvidence
 }
 
 std::string ModuleVersionNote(const NvidiaEvidence& evidence) {
-  for (const Findings* source : {&evidence.kernel, &evidence.nvml}) {
+  for (const Observations* source : {&evidence.kernel, &evidence.nvml}) {
     if (source->common().has_driver_version()) {
       return "; the kernel module is " + source->common().driver_version();
     }
@@ -85,7 +85,7 @@ std::string ModuleVersionNote(const NvidiaEvidence& evidence) {
 
 // Errors that name their own cause.
 std::optional<Diagnosis> DiagnoseLibraries(const NvidiaEvidence& evidence) {
-  const auto broken = [&](v1::Cause cause, const Findings& source) {
+  const auto broken = [&](v1::Cause cause, const Observations& source) {
     return Diagnosis{v1::STATE_BROKEN, cause, source.message() + ModuleVersionNote(evidence)};
   };
   const int error = evidence.cuda.init_error();
@@ -214,7 +214,7 @@ class NvidiaJudge {
   }
 
   std::optional<Diagnosis> DiagnoseAbsentFromCuda(const NvidiaGpu& gpu) const {
-    const Findings& cuda = evidence_.cuda;
+    const Observations& cuda = evidence_.cuda;
     if (auto library = DiagnoseLibraries(evidence_)) return library;
     if (cuda.outcome() == v1::OUTCOME_SKIPPED || IsFailure(cuda.outcome())) {
       if (reading_is_sure_ && !MaskNames(gpu) && !gpu.card) return Masked();

@@ -93,36 +93,36 @@ std::string DescribeCudaError(int error) {
   return fmt::format("{} (CUDA error {})", CudaErrorMeaning(error), error);
 }
 
-Answer<v1::ComputeMode> ComputeModeOf(int mode) {
+ValueOrGap<v1::ComputeMode> ComputeModeOf(int mode) {
   if (mode == nvml::kModeDefault) return v1::COMPUTE_MODE_DEFAULT;
   if (mode == nvml::kModeProhibited) return v1::COMPUTE_MODE_PROHIBITED;
   if (mode == nvml::kModeExclusive) return v1::COMPUTE_MODE_EXCLUSIVE;
   return Gap();
 }
 
-Answer<std::string> PciAddressOf(const std::string& text) {
+ValueOrGap<std::string> PciAddressOf(const std::string& text) {
   const auto address = PciAddress::Parse(text);
-  return address ? Answer(address->ToString()) : Gap();
+  return address ? ValueOrGap(address->ToString()) : Gap();
 }
 
-Answer<std::string> AddressIn(nvml::PciInfo pci) {
+ValueOrGap<std::string> AddressIn(nvml::PciInfo pci) {
   pci.bus_id.back() = '\0';
   return PciAddressOf(pci.bus_id.data());
 }
 
-void RecordCapability(v1::Device& device, const Answer<std::array<int, 2>>& capability) {
+void RecordCapability(v1::Device& device, const ValueOrGap<std::array<int, 2>>& capability) {
   if (Feeds(device, {&field::kComputeCapability, &field::kArchitecture}, capability))
     SetCapability(device, (*capability)[0], (*capability)[1]);
 }
 
-void RecordModel(v1::Device& device, const Answer<std::string>& name) {
+void RecordModel(v1::Device& device, const ValueOrGap<std::string>& name) {
   Record(device, field::kModel, name);
   if (name) device.set_model_source(v1::MODEL_SOURCE_DRIVER);
 }
 
-Answer<std::string> DriverText(const char* text) {
+ValueOrGap<std::string> DriverText(const char* text) {
   std::string clean = CleanName(text);
-  return clean.empty() ? Gap() : Answer(std::move(clean));
+  return clean.empty() ? Gap() : ValueOrGap(std::move(clean));
 }
 
 std::string FormatUuid(const std::array<unsigned char, 16>& bytes) {

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "lsxpu/v1/device.pb.h"
-#include "probe/base/answer.h"
+#include "probe/base/value_or_gap.h"
 #include "probe/nvidia/nvml_abi.h"
 
 namespace lsxpu {
@@ -15,19 +15,19 @@ namespace lsxpu {
 std::string DescribeNvmlError(int error);
 std::string DescribeCudaError(int error);
 
-Answer<v1::ComputeMode> ComputeModeOf(int mode);
+ValueOrGap<v1::ComputeMode> ComputeModeOf(int mode);
 // In the spelling of sysfs.
-Answer<std::string> PciAddressOf(const std::string& text);
+ValueOrGap<std::string> PciAddressOf(const std::string& text);
 
-Answer<std::string> AddressIn(nvml::PciInfo pci);
+ValueOrGap<std::string> AddressIn(nvml::PciInfo pci);
 
 // `capability` is the major and the minor number.
-void RecordCapability(v1::Device& device, const Answer<std::array<int, 2>>& capability);
+void RecordCapability(v1::Device& device, const ValueOrGap<std::array<int, 2>>& capability);
 
-void RecordModel(v1::Device& device, const Answer<std::string>& name);
+void RecordModel(v1::Device& device, const ValueOrGap<std::string>& name);
 
 // Cleaned for the record. A driver gives the empty text for what it lacks.
-Answer<std::string> DriverText(const char* text);
+ValueOrGap<std::string> DriverText(const char* text);
 
 inline bool IsOn(int flag) { return flag != 0; }
 

@@ -7,28 +7,28 @@
 #include "model/fields.h"
 #include "model/pci_address.h"
 #include "model/strings.h"
-#include "probe/base/answer.h"
+#include "probe/base/value_or_gap.h"
 #include "probe/pci/pci.h"
 
 namespace lsxpu {
 namespace {
 
 // The lines before the total go by names that differ between kernels.
-Answer<uint64_t> ReadAerTotal(const SysDir& function, const std::string& file,
-                              std::string_view key) {
+ValueOrGap<uint64_t> ReadAerTotal(const SysDir& function, const std::string& file,
+                                  std::string_view key) {
   return function.Parsed(file, [&](std::string_view text) {
     return ParseInteger<uint64_t>(FindValue(text, key, ' ').value_or(""));
   });
 }
 
-Answer<bool> Redirects(const SysDir& port) {
+ValueOrGap<bool> Redirects(const SysDir& port) {
   constexpr size_t kFirstExtended = 0x100;
   constexpr size_t kWholeSize = 4096;
   constexpr size_t kWithoutPrivilege = 64;
   constexpr uint32_t kAcsId = 0x0d;
   constexpr uint32_t kRedirectBits = 0x4 | 0x8;
   if (IsAsleep(port)) return AsleepGap();
-  return port.Start("config", kWholeSize).Then([&](const std::string& config) -> Answer<bool> {
+  return port.Start("config", kWholeSize).Then([&](const std::string& config) -> ValueOrGap<bool> {
     if (config.size() <= kWithoutPrivilege)
       return Gap{Known::kNotRead, "only root may read a bridge's settings"};
     const auto word = [&](size_t at) {
@@ -50,7 +50,7 @@ Answer<bool> Redirects(const SysDir& port) {
 
 void ReadPcieErrors(const SysDir& function, const Sighting& place, v1::Device& device) {
   const auto total = [&](const std::string& file, std::string_view key) {
-    Answer<uint64_t> sum = ReadAerTotal(function, file, key);
+    ValueOrGap<uint64_t> sum = ReadAerTotal(function, file, key);
     std::string up = "..";
     for (int i = place.pci_path_size() - 1;
          i >= 0 && PciAddress::Parse(place.pci_path(i)) && !sum.failed(); --i, up += "/..") {
@@ -62,7 +62,7 @@ void ReadPcieErrors(const SysDir& function, const Sighting& place, v1::Device& d
   };
   Record(device, field::kPcieCorrectedErrors, total("aer_dev_correctable", "TOTAL_ERR_COR"));
   Record(device, field::kPcieNonfatalErrors, total("aer_dev_nonfatal", "TOTAL_ERR_NONFATAL"));
-  Answer<uint64_t> fatal = total("aer_dev_fatal", "TOTAL_ERR_FATAL");
+  ValueOrGap<uint64_t> fatal = total("aer_dev_fatal", "TOTAL_ERR_FATAL");
   // After its own fatal error a card cannot be asked, so only the root port counts that. Where a
   // switch lies between them, the count may be another device's.
   if (const auto reported = function.Dir("..").Number("aer_rootport_total_err_fatal");
@@ -87,9 +87,9 @@ void ReadAcs(const SysDir& root, const Sighting& gpu,
     ports.insert(own, gpu.pci_path().end());
     ports.insert(its, other->pci_path().end());
   }
-  Answer<bool> any = ports.empty() ? Answer<bool>(Gap()) : false;
+  ValueOrGap<bool> any = ports.empty() ? ValueOrGap<bool>(Gap()) : false;
   for (const std::string& port : ports) {
-    const Answer<bool> redirects = Redirects(PciDir(root, port));
+    const ValueOrGap<bool> redirects = Redirects(PciDir(root, port));
     if (any != true && redirects != false) any = redirects;
   }
   Record(device, field::kAcsRedirect, any);

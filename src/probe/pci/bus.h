@@ -26,8 +26,8 @@ class PciBus {
   Needs needs_;
   Probe& pci_probe_;
   Probe& pcie_probe_;
-  Findings pci_;
-  Findings pcie_;
+  Observations pci_;
+  Observations pcie_;
 };
 
 }  // namespace lsxpu

@@ -8,7 +8,7 @@
 #include "model/links.h"
 #include "model/pci_address.h"
 #include "model/reading.h"
-#include "probe/base/answer.h"
+#include "probe/base/value_or_gap.h"
 
 namespace lsxpu {
 namespace {
@@ -28,7 +28,7 @@ std::optional<v1::LinkType> PcieDistance(const Sighting& a, const Sighting& b) {
   return v1::LINK_TYPE_NUMA_NODE;
 }
 
-Sighting LocationOf(const v1::Device& device, const Findings& pci) {
+Sighting LocationOf(const v1::Device& device, const Observations& pci) {
   Sighting location;
   for (const Sighting& card : pci.sightings()) {
     if (card.device().pci_bus_id() == device.pci_bus_id())
@@ -40,7 +40,7 @@ Sighting LocationOf(const v1::Device& device, const Findings& pci) {
 
 // 3 with a port that this process can use, 2 with one that is active, 1 with any port, and 0 for a
 // virtual function, whose ports are not listed.
-Answer<int> RankOf(const Sighting& card, const v1::Host& host) {
+ValueOrGap<int> RankOf(const Sighting& card, const v1::Host& host) {
   int rank = 0;
   for (const v1::Device& port : host.devices()) {
     if (!IsPort(port) || !port.name().starts_with(card.device().name() + ":")) continue;
@@ -52,12 +52,12 @@ Answer<int> RankOf(const Sighting& card, const v1::Host& host) {
   return rank;
 }
 
-Answer<Sightings> BestRdmaCards(const Findings& pcie, const v1::Host& host) {
+ValueOrGap<Sightings> BestRdmaCards(const Observations& pcie, const v1::Host& host) {
   if (const v1::ProbeReport* probe = FindBlindSpot(host, kPortKind))
     return Gap{Known::kFailed, probe->probe() + " probe: " + probe->message()};
   std::map<int, Sightings> by_rank = {{0, {}}};
   for (const Sighting& card : pcie.rdma_cards()) {
-    const Answer<int> rank = RankOf(card, host);
+    const ValueOrGap<int> rank = RankOf(card, host);
     if (!rank) return rank.gap();
     *by_rank[*rank].Add() = card;
   }
@@ -90,8 +90,8 @@ void FindNearestRdma(const Sighting& location, const Sightings& cards, v1::Devic
 
 }  // namespace
 
-void AddNearestRdma(const Findings& pci, const Findings& pcie, v1::Host& host) {
-  const Answer<Sightings> cards = BestRdmaCards(pcie, host);
+void AddNearestRdma(const Observations& pci, const Observations& pcie, v1::Host& host) {
+  const ValueOrGap<Sightings> cards = BestRdmaCards(pcie, host);
   for (v1::Device& device : *host.mutable_devices()) {
     if (IsCpu(device) || IsPort(device)) continue;
     device.MergeFrom(pcie.common());
@@ -100,7 +100,7 @@ void AddNearestRdma(const Findings& pci, const Findings& pcie, v1::Host& host) {
   }
 }
 
-void AddDistances(const Findings& pci, v1::Host& host) {
+void AddDistances(const Observations& pci, v1::Host& host) {
   struct End {
     const v1::Device* device;
     std::string place;
@@ -130,13 +130,13 @@ void AddDistances(const Findings& pci, v1::Host& host) {
 }
 
 void CountPciePeers(v1::Host& host) {
-  std::map<std::string_view, Answer<uint32_t>> peers;
+  std::map<std::string_view, ValueOrGap<uint32_t>> peers;
   for (const v1::Link& link : host.links()) {
     const bool over_pcie =
         link.peer_access() && !IsFabric(link.type()) && link.type() != v1::LINK_TYPE_SAME_CARD;
     for (const std::string_view end :
          {std::string_view(link.from()), std::string_view(link.to())}) {
-      Answer<uint32_t>& count = peers.try_emplace(end, 0U).first->second;
+      ValueOrGap<uint32_t>& count = peers.try_emplace(end, 0U).first->second;
       count = link.has_unreadable()
                   ? Gap{Known::kNotRead, link.unreadable()}
                   : count.Map([&](uint32_t n) { return n + (over_pcie ? 1 : 0); });

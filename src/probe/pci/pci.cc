@@ -16,7 +16,8 @@ namespace {
 constexpr const char* kPciDevices = "sys/bus/pci/devices";
 
 // `uevent` repeats the other files, and some captures have only it.
-Answer<uint32_t> UeventHex(const SysDir& dir, std::string_view key, size_t part, size_t digits) {
+ValueOrGap<uint32_t> UeventHex(const SysDir& dir, std::string_view key, size_t part,
+                               size_t digits) {
   return dir.Parsed("uevent", [&](std::string_view uevent) {
     const auto parts = Split(FindValue(uevent, key, '=').value_or(""), ':');
     const bool whole = part < parts.size() && parts[part].size() >= digits;
@@ -25,13 +26,14 @@ Answer<uint32_t> UeventHex(const SysDir& dir, std::string_view key, size_t part,
 }
 
 // The class and subclass, as 0x0302.
-Answer<uint32_t> ReadPciClass(const SysDir& dir) {
+ValueOrGap<uint32_t> ReadPciClass(const SysDir& dir) {
   return ReadPciHex(dir, "class", 6)
       .OrElse([&] { return UeventHex(dir, "PCI_CLASS", 0, 5); })
       .Map([](uint32_t code) { return code >> 8U; });
 }
 
-Answer<uint32_t> ReadPciVendor(const SysDir& root, const SysDir& dir, const std::string& address) {
+ValueOrGap<uint32_t> ReadPciVendor(const SysDir& root, const SysDir& dir,
+                                   const std::string& address) {
   auto vendor = ReadPciHex(dir, "vendor", 4).OrElse([&] { return UeventHex(dir, "PCI_ID", 0, 4); });
   if (vendor) return vendor;
   for (const Vendor& known : Vendors()) {
@@ -42,7 +44,7 @@ Answer<uint32_t> ReadPciVendor(const SysDir& root, const SysDir& dir, const std:
 }
 
 // The displays of management controllers and hypervisors compute nothing.
-bool IsConsoleDisplay(uint32_t vendor, const Answer<uint32_t>& device) {
+bool IsConsoleDisplay(uint32_t vendor, const ValueOrGap<uint32_t>& device) {
   constexpr auto kVendors = std::to_array<uint32_t>({
       0x1013,  // Cirrus Logic
       0x102b,  // Matrox
@@ -82,7 +84,7 @@ bool MayBeProduct(uint32_t pci_class) {
   return std::ranges::count(std::array{0x01U, 0x02U, 0x04U, 0x06U, 0x0cU}, pci_class >> 8U) == 0;
 }
 
-Answer<uint32_t> ReadPciProduct(const SysDir& dir) {
+ValueOrGap<uint32_t> ReadPciProduct(const SysDir& dir) {
   return ReadPciHex(dir, "device", 4).OrElse([&] { return UeventHex(dir, "PCI_ID", 1, 4); });
 }
 
@@ -99,7 +101,7 @@ std::optional<std::string> ShortMakerName(uint32_t vendor) {
   return vendor == 0x1022 ? std::optional<std::string>("AMD") : std::nullopt;
 }
 
-void DescribeCard(const SysDir& dir, uint32_t vendor, const Answer<uint32_t>& product,
+void DescribeCard(const SysDir& dir, uint32_t vendor, const ValueOrGap<uint32_t>& product,
                   v1::Device& device) {
   const auto hex = [](uint32_t id) { return fmt::format("{:#06x}", id); };
   device.set_vendor_id(hex(vendor));
@@ -131,7 +133,7 @@ SysDir PciDir(const SysDir& root, const std::string& address) {
   return root.Dir(kPciDevices).Dir(address.empty() ? "none" : address);
 }
 
-Answer<uint32_t> ReadPciHex(const SysDir& device, const std::string& name, size_t digits) {
+ValueOrGap<uint32_t> ReadPciHex(const SysDir& device, const std::string& name, size_t digits) {
   return device.Parsed(name, [&](std::string_view value) -> std::optional<uint32_t> {
     if (!ConsumePrefix(value, "0x") || value.size() < digits) return std::nullopt;
     const auto number = ParseInteger<uint32_t>(value, 16);
@@ -197,7 +199,7 @@ void ProbePci(const SysDir& root, Reporter& reporter) {
              : row.products.empty())
       continue;
 
-    Sighting& sighting = *reporter.findings().add_sightings();
+    Sighting& sighting = *reporter.observations().add_sightings();
     v1::Device& device = *sighting.mutable_device() = NewDevice(row);
     device.set_pci_bus_id(entry.name);
     if (!IsDisplayClass(*pci_class) && row.kind == v1::KIND_OTHER) {

@@ -16,7 +16,7 @@ void ProbePci(const SysDir& root, Reporter& reporter);
 SysDir PciDir(const SysDir& root, const std::string& address);
 
 // Reads a file such as `vendor`, which holds "0x" and `digits` digits. With fewer, it was cut.
-Answer<uint32_t> ReadPciHex(const SysDir& device, const std::string& name, size_t digits);
+ValueOrGap<uint32_t> ReadPciHex(const SysDir& device, const std::string& name, size_t digits);
 
 // The NUMA node, the nearby CPUs, and the bridges above the device.
 void ReadPciLocation(const SysDir& device, Sighting& sighting);

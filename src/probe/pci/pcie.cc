@@ -14,7 +14,7 @@ namespace lsxpu {
 namespace {
 
 // "16.0 GT/s PCIe" is generation 4. Older kernels leave out the ".0".
-Answer<uint32_t> ReadGeneration(const SysDir& port, const std::string& name) {
+ValueOrGap<uint32_t> ReadGeneration(const SysDir& port, const std::string& name) {
   const auto parse = [](std::string_view text) -> std::optional<uint32_t> {
     constexpr std::array<std::string_view, 7> kSpeeds = {"2.5", "5", "8", "16", "32", "64", "128"};
     const std::string speed = ReplaceAll(text, ".0 ", " ");
@@ -27,7 +27,7 @@ Answer<uint32_t> ReadGeneration(const SysDir& port, const std::string& name) {
 }
 
 // A port with no link says 0, and one that does not answer 63 or 255.
-Answer<uint32_t> ReadWidth(const SysDir& port, const std::string& name) {
+ValueOrGap<uint32_t> ReadWidth(const SysDir& port, const std::string& name) {
   return port.Number<uint32_t>(name).If([](uint32_t width) {
     constexpr std::array<uint32_t, 7> kWidths = {1, 2, 4, 8, 12, 16, 32};
     return std::ranges::find(kWidths, width) != kWidths.end();
@@ -68,11 +68,11 @@ void ReadPcieLink(SysDir function, const Sighting& card, v1::Device& device) {
   }
   if (asleep || std::ranges::any_of(ports, IsEmulated)) device.set_pcie_slot_hidden(true);
   if (!asleep) KeepRealPorts(ports);
-  const auto narrowest = [&](const auto& read, const std::string& name) -> Answer<uint32_t> {
+  const auto narrowest = [&](const auto& read, const std::string& name) -> ValueOrGap<uint32_t> {
     if (asleep || ports.empty()) return asleep ? AsleepGap() : Gap();
-    Answer<uint32_t> least = read(ports.front(), name);
+    ValueOrGap<uint32_t> least = read(ports.front(), name);
     for (size_t i = 1; least && i < ports.size(); ++i) {
-      const Answer<uint32_t> above = read(ports[i], name);
+      const ValueOrGap<uint32_t> above = read(ports[i], name);
       if (above.failed() || (above && *above < *least)) least = above;
     }
     return least;
@@ -83,18 +83,19 @@ void ReadPcieLink(SysDir function, const Sighting& card, v1::Device& device) {
   Record(device, field::kPcieMaxWidth, narrowest(ReadWidth, "max_link_width"));
 }
 
-void ProbePcie(const SysDir& root, const Findings& pci, Needs needs, Reporter& reporter) {
+void ProbePcie(const SysDir& root, const Observations& pci, Needs needs, Reporter& reporter) {
   const SysDir rdma = root.Dir("sys/class/infiniband");
   const auto entries = rdma.Entries();
-  Feeds(*reporter.findings().mutable_common(), {&field::kRdmaDevice, &field::kRdmaLink}, entries);
+  Feeds(*reporter.observations().mutable_common(), {&field::kRdmaDevice, &field::kRdmaLink},
+        entries);
   for (const SysDir::Entry& entry : entries.ValueOr({})) {
     const SysDir device = rdma.Dir(entry.name).Dir("device");
     if (!device) continue;
-    Sighting& card = *reporter.findings().add_rdma_cards();
+    Sighting& card = *reporter.observations().add_rdma_cards();
     card.mutable_device()->set_name(CleanName(entry.name));
     ReadPciLocation(device, card);
   }
-  const Sightings adapters = reporter.findings().rdma_cards();
+  const Sightings adapters = reporter.observations().rdma_cards();
   std::vector<const Sighting*> neighbours;
   for (const Sighting& adapter : adapters) neighbours.push_back(&adapter);
   for (const Sighting& card : pci.sightings()) {

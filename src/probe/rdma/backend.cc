@@ -10,9 +10,9 @@
 namespace lsxpu {
 namespace {
 
-std::optional<Diagnosis> DiagnosePort(const Sighting& seen, const Findings& findings) {
+std::optional<Diagnosis> DiagnosePort(const Sighting& seen, const Observations& observations) {
   const v1::Device& port = seen.device();
-  if (!seen.complete()) return DiagnoseFailedProbe("rdma", findings);
+  if (!seen.complete()) return DiagnoseFailedProbe("rdma", observations);
   if (auto lost = DiagnoseBusRung(seen); lost && seen.off_the_bus()) return lost;
   if (port.has_state()) return Diagnosis{port.state(), port.state_cause(), port.state_reason()};
   if (!port.has_port_state())
@@ -20,7 +20,7 @@ std::optional<Diagnosis> DiagnosePort(const Sighting& seen, const Findings& find
                      DescribeGap(field::kPortState, port)};
   // A link that is down is down for the whole host, and so comes before this process's access.
   if (port.port_state() == v1::PORT_STATE_ACTIVE)
-    return DiagnoseNodeRung(seen, findings.sightings());
+    return DiagnoseNodeRung(seen, observations.sightings());
   return Diagnosis{v1::STATE_DOWN, v1::CAUSE_RDMA_PORT,
                    port.port_state() == v1::PORT_STATE_DOWN ? "it has no link"
                                                             : "it waits for a subnet manager"};
@@ -38,11 +38,11 @@ class RdmaBackend : public Backend {
   }
 
   void Merge(const PciCards& /*cards*/, v1::Host& host) override {
-    const Findings findings = probe_.Wait(Probe::Role::kLists, host);
-    for (const Sighting& seen : findings.sightings()) {
+    const Observations observations = probe_.Wait(Probe::Role::kLists, host);
+    for (const Sighting& seen : observations.sightings()) {
       v1::Device& port = *host.add_devices() = seen.device();
       port.set_state(v1::STATE_USABLE);
-      if (const auto diagnosis = DiagnosePort(seen, findings)) Apply(*diagnosis, port);
+      if (const auto diagnosis = DiagnosePort(seen, observations)) Apply(*diagnosis, port);
     }
   }
 

@@ -45,9 +45,9 @@ std::optional<double> ParseRate(std::string_view text) {
              : std::nullopt;
 }
 
-Answer<v1::LinkLayer> LinkLayerOf(const std::string& word) {
+ValueOrGap<v1::LinkLayer> LinkLayerOf(const std::string& word) {
   if (word == "InfiniBand") return v1::LINK_LAYER_INFINIBAND;
-  return word == "Ethernet" ? Answer(v1::LINK_LAYER_ETHERNET) : Gap();
+  return word == "Ethernet" ? ValueOrGap(v1::LINK_LAYER_ETHERNET) : Gap();
 }
 
 // An mlx5 function has one port, or two in a rare mode. In switchdev mode it shows one more for
@@ -133,17 +133,17 @@ void ProbePorts(const SysDir& root, Needs needs, Reporter& reporter) {
     throw std::runtime_error(
         fmt::format("there are {} ports, and a host may have {}", count, kMaxDevices / 2));
   for (const RdmaCard& card : cards) {
-    for (const auto& [number, port] : card.ports) *reporter.findings().add_sightings() = port;
+    for (const auto& [number, port] : card.ports) *reporter.observations().add_sightings() = port;
   }
   std::vector<const SysDir*> working;
   for (const RdmaCard& card : cards) working.push_back(&card.dir);
   for (v1::Device& adapter : FindFailedAdapters(root, working)) {
-    Sighting& seen = *reporter.findings().add_sightings();
+    Sighting& seen = *reporter.observations().add_sightings();
     seen.set_number(count++);
     seen.set_complete(true);
     *seen.mutable_device() = std::move(adapter);
   }
-  reporter.findings().set_listed_all(true);
+  reporter.observations().set_listed_all(true);
   reporter.Publish();
   const auto nodes = root.live() ? VerbsNodes(root) : std::map<std::string, std::string>();
   ReadSideBySide(cards, [&](RdmaCard& card) {

@@ -123,7 +123,7 @@ bool FatbinReader::HoldsCode(const Entry& entry) {
   const std::string bytes = entry.Unpack();
   if (entry.header.kind == Entry::kPtx)
     return Contains(bytes, ".entry") || Contains(bytes, ".func");
-  if (!bytes.starts_with(ElfFile::kMagic)) throw Error("a cubin in it is no ELF file");
+  if (!bytes.starts_with(ElfFile::kMagic)) throw Error("a cubin in it is not an ELF file");
   return InspectCubin(ElfFile(ByteRange(entry.payload.file(), bytes)));
 }
 

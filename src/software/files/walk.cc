@@ -80,7 +80,7 @@ void Walk::Follow(const std::string& link) {
   } else if (S_ISDIR(status->st_mode)) {
     Enter(link);
   } else if (!S_ISREG(status->st_mode)) {
-    passed_over_.left_out.push_back({link, "it is no regular file"});
+    passed_over_.left_out.push_back({link, "it is not a regular file"});
   } else if (MayBeBinary(link)) {
     files_.push_back(link);
   }

@@ -21,7 +21,7 @@ namespace {
 constexpr uint64_t kMostUnpacked = uint64_t{16} << 30U;
 constexpr uint64_t kMostMembers = 500'000;
 
-[[noreturn]] void RefuseWheel() { throw Error("it is cut short, or is no zip file"); }
+[[noreturn]] void RefuseWheel() { throw Error("it is cut short, or is not a zip file"); }
 
 FileDescriptor MakeScratchFile() {
   std::error_code ignored;

@@ -1,5 +1,6 @@
 #include "software/fits/code_fit.h"
 
+#include "model/strings.h"
 #include "software/packages/known_packages.h"
 
 namespace lsxpu {
@@ -49,6 +50,11 @@ v1::Fit FitCode(const NamedBinary& file, const CodeTarget& gpu) {
                         WhichBuild(gpu));
   return gpu.kind == v1::KIND_ROCM ? FitHip(code, gpu)
                                    : FitCuda(code, gpu, FindVendorLibrary(file.path) != nullptr);
+}
+
+std::string SaidOf(const NamedBinary& file, const v1::Fit& fit) {
+  std::string_view message = fit.message();
+  return BaseName(file.path) + (ConsumePrefix(message, "it ") ? " " : ": ") + std::string(message);
 }
 
 }  // namespace lsxpu

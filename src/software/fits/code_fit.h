@@ -20,4 +20,7 @@ v1::Fit FitOfVerdict(v1::Verdict verdict, const std::string& message,
 // The remedy for a build that is not for this GPU.
 std::string WhichBuild(const CodeTarget& gpu);
 
+// The message of a file's fit, with the file's name for its "it".
+std::string SaidOf(const NamedBinary& file, const v1::Fit& fit);
+
 }  // namespace lsxpu

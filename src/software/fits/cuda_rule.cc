@@ -113,15 +113,17 @@ void ExplainCuda(std::optional<unsigned> wanted, const CodeTarget& gpu, const st
                  v1::Fit& fit) {
   std::string& message = *fit.mutable_message();
   if (!wanted) {
-    message += "; it has " + has + (gpu.jit ? "" : "; CUDA_DISABLE_PTX_JIT=1 forbids JIT");
+    message +=
+        "; it was built for " + has + (gpu.jit ? "" : "; CUDA_DISABLE_PTX_JIT=1 forbids JIT");
     fit.set_remedy(WhichCudaBuild(gpu));
   } else if (!gpu.driver) {
     message += "; it needs a driver for CUDA " + CudaVersionText(*wanted) +
                ", and this one's version is unknown";
   } else {
-    message += fmt::format("; it has {}; {} a driver for CUDA {}, and this one is for {}", has,
-                           fit.native() + fit.jit() == 0 ? "that needs" : "more would run with",
-                           CudaVersionText(*wanted), CudaVersionText(*gpu.driver));
+    message +=
+        fmt::format("; it was built for {}; {} a driver for CUDA {}, and this one is for {}", has,
+                    fit.native() + fit.jit() == 0 ? "that needs" : "more would run with",
+                    CudaVersionText(*wanted), CudaVersionText(*gpu.driver));
     // A driver knows the GPUs that it drives, and loads machine code of its whole major.
     fit.set_remedy(fmt::format(
         "Update the driver to one for CUDA {}, or install a build for CUDA {}.x that has "

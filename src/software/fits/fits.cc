@@ -48,7 +48,7 @@ Fits::Fits(const std::vector<std::string>& paths, const std::optional<std::strin
       system_(tree_, GetEnv("LD_LIBRARY_PATH").value_or("")) {
   size_t without = 0;
   for (const std::string& path : paths) {
-    const Environment& environment =
+    const SoftwareEnvironment& environment =
         environments_.emplace_back(ReadEnvironment(path, options, binaries_));
     starters_.emplace_back(environment, binaries_, system_);
     for (const Omission& omission : environment.left_out)
@@ -104,7 +104,7 @@ std::vector<v1::Fit> Fits::OnHost(const v1::Host& host, const Selected& selected
       for (const v1::Device* gpu : gpus) rows.back().add_devices(gpu->name());
     }
   }
-  if (const Judgement judgement = Judge(selected, {}); judgement.truth != Truth::kTrue)
+  if (const ExplainedTruth judgement = Judge(selected, {}); judgement.truth != Truth::kTrue)
     rows.push_back(FitOfVerdict(VerdictOf(judgement.truth), judgement.reason));
   if (const v1::ProbeReport* probe = code_only_ ? nullptr : FindFailedProbe(host, kCpuKind);
       probe != nullptr && !like_gpus.empty())

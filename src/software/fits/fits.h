@@ -39,7 +39,7 @@ class Fits {
   FileTree tree_;
   Binaries binaries_;
   SystemLibraries system_;
-  std::deque<Environment> environments_;
+  std::deque<SoftwareEnvironment> environments_;
   std::deque<Starter> starters_;
   std::set<Omission> left_out_;
   // A fleet has few kinds of GPU.

@@ -81,7 +81,7 @@ v1::Fit FitHip(const GpuCode& code, const CodeTarget& gpu) {
   if (fit.verdict() == v1::VERDICT_PASS) return fit;
 
   std::string& message = *fit.mutable_message();
-  message += "; it has " + Join({targets.begin(), targets.end()}, ", ");
+  message += "; it was built for " + Join({targets.begin(), targets.end()}, ", ");
   if (gpu.architecture.empty()) {
     message += "; the GPU's architecture is unknown";
     return fit;

@@ -154,7 +154,7 @@ class PackageJudge {
     Trouble trouble = TroubleOfCode(file, fit, gpu_);
     const bool own = std::ranges::count(package_.files, file.binary, &NamedBinary::binary) > 0;
     if (IsNeverCalled(file, gpu_) || (own && !package_.known.main.empty()))
-      return trial.notes.push_back("in " + BaseName(file.path) + ", " + fit.message());
+      return trial.notes.push_back(SaidOf(file, fit));
     if (IsPlugIn(file.binary->code)) {
       trouble.verdict = v1::VERDICT_UNKNOWN;
       trouble.predicate += "; that looks like a plug-in, which may never be called";

@@ -28,7 +28,7 @@ struct TorchBuild {
 class Starter {
  public:
   // All three outlive it.
-  Starter(const Environment& environment, Binaries& binaries, const SystemLibraries& system)
+  Starter(const SoftwareEnvironment& environment, Binaries& binaries, const SystemLibraries& system)
       : environment_(environment), binaries_(binaries), system_(system) {}
 
   // The one that the package would import.
@@ -51,7 +51,7 @@ class Starter {
   const Loader& WithTorch(const Package& package, const TorchBuild& torch, Elf64_Half machine);
   void OpenToolkit(const Package& package, const NamedBinary& main, Loader& loader) const;
 
-  const Environment& environment_;
+  const SoftwareEnvironment& environment_;
   Binaries& binaries_;
   const SystemLibraries& system_;
   // By the path of the main file, and by PyTorch's folder.

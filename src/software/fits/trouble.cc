@@ -24,7 +24,7 @@ Trouble TroubleOfMissingLibrary(const Lack& lack, const std::string& needs, cons
     return {
         v1::VERDICT_FAIL, needs + ", and this environment has only " + Join(others, " and "),
         fmt::format("Install a build that was made for {}, or add {}.", others.back(), lack.name)};
-  return {v1::VERDICT_FAIL, needs + ", which is nowhere to be found",
+  return {v1::VERDICT_FAIL, needs + ", which was not found",
           IsOfTorch(lack.name) ? "It needs a PyTorch for this GPU. " + WhichBuild(gpu)
                                : "Install the package that has " + lack.name +
                                      ", or add its folder to LD_LIBRARY_PATH."};
@@ -70,7 +70,8 @@ Trouble TroubleOfLack(const Lack& lack, const std::string& subject, const Starte
     case Lack::Kind::kLibrary:
       return TroubleOfMissingLibrary(lack, needs(lack.name), starter, gpu);
     case Lack::Kind::kElsewhere:
-      return {v1::VERDICT_UNKNOWN, needs(lack.name) + ", which lies where the loader does not look",
+      return {v1::VERDICT_UNKNOWN,
+              needs(lack.name) + ", which is in a folder that the loader does not search",
               "Unless the program loads it by itself, add " + FolderOf(lack.place) +
                   " to LD_LIBRARY_PATH."};
     case Lack::Kind::kVersion:
@@ -119,10 +120,8 @@ Trouble TroubleOfCode(const NamedBinary& file, const v1::Fit& fit, const CodeTar
     return {fit.verdict(), "has " + file.path + ", which cannot be read: " + *file.binary->damage,
             "Install it again, or leave that file out with --exclude."};
   return {fit.verdict(),
-          fmt::format("{} run on {}: in {}, {}",
-                      fit.verdict() == v1::VERDICT_FAIL ? "cannot" : "may not",
-                      gpu.architecture.empty() ? "this GPU" : gpu.architecture, BaseName(file.path),
-                      fit.message()),
+          fmt::format("{} run on {}: {}", fit.verdict() == v1::VERDICT_FAIL ? "cannot" : "may not",
+                      gpu.architecture.empty() ? "this GPU" : gpu.architecture, SaidOf(file, fit)),
           fit.remedy()};
 }
 

@@ -10,8 +10,8 @@
 #include "model/printable.h"
 #include "model/strings.h"
 #include "software/files/wheel.h"
-#include "software/packages/catalog.h"
 #include "software/packages/metadata.h"
+#include "software/packages/package_sorter.h"
 
 namespace lsxpu {
 namespace {
@@ -56,7 +56,7 @@ Package LonePackage(Origin origin, const NamedBinary& file) {
   return {.origin = origin, .path = file.path, .files = {file}};
 }
 
-Environment ReadNamedFile(const std::string& path, Binaries& binaries) {
+SoftwareEnvironment ReadNamedFile(const std::string& path, Binaries& binaries) {
   if (path.ends_with(".whl")) return {{OpenWheel(path, binaries)}};
   const Binary* binary = binaries.At(path, LooseCode::kRead);
   if (binary == nullptr) throw Error("it is neither a regular file nor a folder");
@@ -68,14 +68,14 @@ Environment ReadNamedFile(const std::string& path, Binaries& binaries) {
   return {{std::move(package)}};
 }
 
-Environment ReadFolder(const std::string& top, const EnvironmentOptions& options,
-                       Binaries& binaries) {
+SoftwareEnvironment ReadFolder(const std::string& top, const EnvironmentOptions& options,
+                               Binaries& binaries) {
   Walk walk(binaries.tree());
   walk.Add(top);
-  std::vector<Site> sites =
-      options.code_only ? std::vector<Site>() : FindSites(binaries.tree(), walk);
+  std::vector<PythonSite> sites =
+      options.code_only ? std::vector<PythonSite>() : FindSites(binaries.tree(), walk);
   binaries.ReadAhead(walk.files(), options.on_each_file);
-  Environment environment = {.left_out = walk.passed_over().left_out};
+  SoftwareEnvironment environment = {.left_out = walk.passed_over().left_out};
   std::vector<Package> wheels;
   const auto add_damaged = [&](const std::string& path, const std::string& why) {
     environment.files.push_back({path, binaries.Keep({.damage = why})});
@@ -98,9 +98,9 @@ Environment ReadFolder(const std::string& top, const EnvironmentOptions& options
         environment.packages.push_back(LonePackage(Origin::kLoose, file));
     }
   } else {
-    Catalog catalog(binaries.tree(), walk.folders(), std::move(sites));
-    catalog.Sort(environment.files);
-    environment.packages = catalog.TakePackages();
+    PackageSorter sorter(binaries.tree(), walk.folders(), std::move(sites));
+    sorter.Sort(environment.files);
+    environment.packages = sorter.TakePackages();
   }
   std::ranges::move(wheels, std::back_inserter(environment.packages));
   return environment;
@@ -113,7 +113,7 @@ bool IsExcluded(const std::string& path, const std::string& pattern) {
   return fnmatch(around.c_str(), ("/" + Normalized(path) + "/").c_str(), 0) == 0;
 }
 
-void Exclude(const std::string& pattern, Environment& environment) {
+void Exclude(const std::string& pattern, SoftwareEnvironment& environment) {
   const auto leave_out = [&](const std::string& what) {
     environment.left_out.push_back({what, "it is excluded"});
   };
@@ -139,10 +139,10 @@ void Exclude(const std::string& pattern, Environment& environment) {
 
 }  // namespace
 
-Environment ReadEnvironment(const std::string& path, const EnvironmentOptions& options,
-                            Binaries& binaries) {
+SoftwareEnvironment ReadEnvironment(const std::string& path, const EnvironmentOptions& options,
+                                    Binaries& binaries) {
   const bool folder = binaries.tree().IsFolder(path);
-  Environment environment;
+  SoftwareEnvironment environment;
   try {
     if (!binaries.tree().Status(path)) throw Error(ErrnoText());
     if (!folder) environment = ReadNamedFile(path, binaries);

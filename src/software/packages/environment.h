@@ -40,7 +40,7 @@ struct Package {
 };
 
 // What one argument of `fits` names.
-struct Environment {
+struct SoftwareEnvironment {
   std::vector<Package> packages;
   // Under each of their names.
   std::vector<NamedBinary> files;
@@ -56,7 +56,7 @@ struct EnvironmentOptions {
 };
 
 // Throws Error if `path` itself is damaged or packed, or neither file nor folder.
-Environment ReadEnvironment(const std::string& path, const EnvironmentOptions& options,
-                            Binaries& binaries);
+SoftwareEnvironment ReadEnvironment(const std::string& path, const EnvironmentOptions& options,
+                                    Binaries& binaries);
 
 }  // namespace lsxpu

@@ -9,8 +9,8 @@
 namespace lsxpu {
 namespace {
 
-void AddHookedFolders(const FileTree& tree, const Site& site, Walk& walk,
-                      std::vector<Site>& sites) {
+void AddHookedFolders(const FileTree& tree, const PythonSite& site, Walk& walk,
+                      std::vector<PythonSite>& sites) {
   for (const std::string& name : tree.Names(site.folder)) {
     const bool finder = MatchesAny("__editable__*_finder.py", name);
     if (!finder && !name.ends_with(".pth")) continue;
@@ -31,7 +31,8 @@ void AddHookedFolders(const FileTree& tree, const Site& site, Walk& walk,
 }
 
 // The user's packages, and then those of the Python that made the venv.
-void AddSystemSites(const FileTree& tree, const Site& site, Walk& walk, std::vector<Site>& sites) {
+void AddSystemSites(const FileTree& tree, const PythonSite& site, Walk& walk,
+                    std::vector<PythonSite>& sites) {
   const std::string settings = tree.Text(PathIn(site.folder, "../../../pyvenv.cfg")).value_or("");
   if (Lower(FindSetting(settings, "include-system-site-packages").value_or("")) != "true") return;
   const std::string python = BaseName(FolderOf(tree.Resolve(site.folder).value_or("")));
@@ -46,7 +47,7 @@ void AddSystemSites(const FileTree& tree, const Site& site, Walk& walk, std::vec
         prefix + "/lib64/" + python + "/site-packages",
         prefix + "/lib/" + python + "/site-packages"}) {
     if (!tree.IsFolder(folder)) continue;
-    const Site added = {Normalized(folder), site.home};
+    const PythonSite added = {Normalized(folder), site.home};
     sites.push_back(added);
     AddHookedFolders(tree, added, walk, sites);
   }
@@ -62,11 +63,11 @@ std::optional<std::string> SiteAround(const std::string& path) {
   return std::nullopt;
 }
 
-std::vector<Site> FindSites(const FileTree& tree, Walk& walk) {
-  std::vector<Site> sites;
+std::vector<PythonSite> FindSites(const FileTree& tree, Walk& walk) {
+  std::vector<PythonSite> sites;
   const auto add = [&](const std::string& folder, bool whole) {
-    const Site site = {Normalized(folder), Normalized(folder)};
-    if (std::ranges::count(sites, site.folder, &Site::folder) > 0) return;
+    const PythonSite site = {Normalized(folder), Normalized(folder)};
+    if (std::ranges::count(sites, site.folder, &PythonSite::folder) > 0) return;
     sites.push_back(site);
     // Who names one package does not ask about the others.
     if (!whole) return;
@@ -83,7 +84,7 @@ std::vector<Site> FindSites(const FileTree& tree, Walk& walk) {
       add(FolderOf(folder), true);
     }
   }
-  for (const Site& site : sites) {
+  for (const PythonSite& site : sites) {
     if (site.folder != site.home) walk.Add(site.folder);
   }
   return sites;

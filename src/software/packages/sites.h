@@ -9,7 +9,7 @@
 
 namespace lsxpu {
 
-struct Site {
+struct PythonSite {
   std::string folder;
   // The site of the environment that imports from it: itself, unless it was added to that.
   std::string home;
@@ -22,6 +22,6 @@ std::optional<std::string> SiteAround(const std::string& path);
 
 // The sites in and around the folder that `walk` has listed, each followed by those that its .pth
 // files and its pyvenv.cfg add. The walk is extended by those. Throws Error.
-std::vector<Site> FindSites(const FileTree& tree, Walk& walk);
+std::vector<PythonSite> FindSites(const FileTree& tree, Walk& walk);
 
 }  // namespace lsxpu

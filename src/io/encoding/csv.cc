@@ -1,0 +1,26 @@
+#include "io/encoding/csv.h"
+
+#include <utility>
+
+#include "model/printable.h"
+#include "model/strings.h"
+
+namespace lsxpu {
+
+void CsvRow::AddPlain(std::string_view cell) {
+  if (!std::exchange(empty_, false)) line_ += ',';
+  // Where the decimal mark is a comma, spreadsheets split at semicolons.
+  if (cell.find_first_of(",;\"") == std::string_view::npos) {
+    line_ += cell;
+  } else {
+    line_.append("\"").append(ReplaceAll(cell, "\"", "\"\"")).append("\"");
+  }
+}
+
+void CsvRow::AddText(std::string_view cell) {
+  const std::string text = Printable(cell);
+  const bool formula = Trim(text).substr(0, 1).find_first_of("=+-@") == 0;
+  AddPlain(formula ? "'" + text : text);
+}
+
+}  // namespace lsxpu

@@ -1,0 +1,174 @@
+#include "io/encoding/json_writer.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <map>
+#include <nlohmann/json.hpp>
+
+namespace lsxpu {
+namespace {
+
+void AppendJsonString(std::string_view text, std::string& out) {
+  const auto plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
+  if (std::ranges::all_of(text, plain)) {
+    out += '"';
+    out += text;
+    out += '"';
+  } else {
+    // Escaping all that is not ASCII also keeps 8-bit control codes from a terminal.
+    out += nlohmann::json(text).dump(-1, ' ', true, nlohmann::json::error_handler_t::replace);
+  }
+}
+
+JsonIndent Deeper(JsonIndent indent) { return indent ? JsonIndent(*indent + 1) : indent; }
+
+void AppendBreak(JsonIndent indent, std::string& out) {
+  if (indent) out.append(1, '\n').append(2 * static_cast<size_t>(*indent), ' ');
+}
+
+// Goes before each member of an object or array that was opened at `indent`.
+void AppendSeparator(JsonIndent indent, std::string& out) {
+  if (out.back() != '{' && out.back() != '[') out += ',';
+  AppendBreak(Deeper(indent), out);
+}
+
+void AppendKey(std::string_view key, JsonIndent indent, std::string& out) {
+  AppendSeparator(indent, out);
+  AppendJsonString(key, out);
+  out += ':';
+  if (indent) out += ' ';
+}
+
+void AppendClose(char bracket, JsonIndent indent, std::string& out) {
+  if (out.back() != '{' && out.back() != '[') AppendBreak(indent, out);
+  out += bracket;
+}
+
+template <typename Integer>
+void AppendInteger(Integer value, std::string& out) {
+  const fmt::format_int digits(value);
+  out.append(digits.data(), digits.size());
+}
+
+void AppendEnum(const SchemaField& field, int number, std::string& out) {
+  const auto known = std::ranges::find(field.words, number, &EnumWord::number);
+  known == field.words.end() ? AppendInteger(number, out) : AppendJsonString(known->word, out);
+}
+
+void AppendValue(const SchemaField& field, const WireValue& value, JsonIndent indent,
+                 std::string& out);
+
+void AppendObject(const Schema& schema, std::string_view bytes, JsonIndent indent,
+                  std::string& out) {
+  const WireMessage message(bytes);
+  out += '{';
+  for (const SchemaField& field : schema.fields) {
+    const auto values = message.ValuesOf(field);
+    if (values.empty() && !field.always) continue;
+    // A field's name needs no escaping.
+    AppendSeparator(indent, out);
+    out += '"';
+    out += field.name;
+    out += '"';
+    out += ':';
+    if (indent) out += ' ';
+    field.repeated || values.empty() ? AppendJsonField(message, field, Deeper(indent), out)
+                                     : AppendValue(field, values.back(), Deeper(indent), out);
+  }
+  AppendClose('}', indent, out);
+}
+
+void AppendValue(const SchemaField& field, const WireValue& value, JsonIndent indent,
+                 std::string& out) {
+  using Type = SchemaField::Type;
+  switch (field.type) {
+    case Type::kText:
+      AppendJsonString(value.bytes, out);
+      break;
+    case Type::kBool:
+      out += value.number != 0 ? "true" : "false";
+      break;
+    case Type::kUint32:
+    case Type::kUint64:
+      AppendInteger(value.number, out);
+      break;
+    case Type::kSigned:
+      AppendInteger(static_cast<int64_t>(value.number), out);
+      break;
+    case Type::kIdentifier:
+      AppendJsonString(std::to_string(value.number), out);
+      break;
+    case Type::kEnum:
+      AppendEnum(field, static_cast<int>(value.number), out);
+      break;
+    case Type::kMessage:
+    case Type::kMap:
+      AppendObject(*field.message, value.bytes, indent, out);
+      break;
+    case Type::kDouble: {
+      const auto number = std::bit_cast<double>(value.number);
+      out += std::isfinite(number) ? fmt::to_string(number) : "null";
+    }
+  }
+}
+
+void AppendMap(const Schema& of_entry, std::span<const WireValue> entries, JsonIndent indent,
+               std::string& out) {
+  const SchemaField& key_field = of_entry.fields.front();
+  std::map<std::string, WireValue> sorted;
+  for (const WireValue& bytes : entries) {
+    const WireMessage entry(bytes.bytes);
+    const WireValue key = entry.ValueOf(key_field);
+    sorted[key_field.type == SchemaField::Type::kText
+               ? std::string(key.bytes)
+               : std::to_string(static_cast<int64_t>(key.number))] =
+        entry.ValueOf(of_entry.fields.back());
+  }
+  out += '{';
+  for (const auto& [name, value] : sorted) {
+    AppendKey(name, indent, out);
+    AppendValue(of_entry.fields.back(), value, Deeper(indent), out);
+  }
+  AppendClose('}', indent, out);
+}
+
+void AppendList(const SchemaField& field, std::span<const WireValue> items, JsonIndent indent,
+                std::string& out) {
+  // A list of words stays on one line.
+  const JsonIndent layout = field.message != nullptr ? indent : std::nullopt;
+  out += '[';
+  for (const WireValue& item : items) {
+    AppendSeparator(layout, out);
+    if (indent && !layout && &item != items.data()) out += ' ';
+    AppendValue(field, item, Deeper(indent), out);
+  }
+  AppendClose(']', layout, out);
+}
+
+}  // namespace
+
+void AppendJsonField(const WireMessage& message, const SchemaField& field, JsonIndent indent,
+                     std::string& out) {
+  if (!field.repeated) {
+    AppendValue(field, message.ValueOf(field), indent, out);
+  } else if (field.type == SchemaField::Type::kMap) {
+    AppendMap(*field.message, message.ValuesOf(field), indent, out);
+  } else if (WireTypeOf(field) == kLength) {
+    AppendList(field, message.ValuesOf(field), indent, out);
+  } else {
+    const auto lists = message.ValuesOf(field);
+    AppendList(field, Unpacked(lists.empty() ? WireValue() : lists.front()), indent, out);
+  }
+}
+
+void AppendJson(const google::protobuf::Message& message, JsonIndent indent, std::string& out) {
+  const std::string bytes = message.SerializeAsString();
+  // Names make JSON some three times as long.
+  out.reserve(out.size() + (3 * bytes.size()));
+  AppendObject(SchemaOf(message), bytes, indent, out);
+}
+
+}  // namespace lsxpu
