@@ -8,6 +8,7 @@
 #include "model/strings.h"
 #include "model/suggest.h"
 #include "query/selector.h"
+#include "smi_flags.h"
 
 namespace lsxpu {
 namespace {
@@ -48,7 +49,8 @@ std::optional<Format> ResolveFormat(const Command& command, const Options& optio
 
 CommandLine::CommandLine(std::vector<std::string> words) : command_(&Commands().front()) {
   const auto dashes = std::ranges::find(words, "--");
-  Parse({words.begin(), dashes});
+  words_.assign(words.begin(), dashes);
+  Parse(words_);
   FindCommand();
   auto& rest = command_->name == "exec" ? options_.program : options_.arguments;
   if (dashes != words.end()) rest.insert(rest.end(), dashes + 1, words.end());
@@ -71,6 +73,11 @@ void CommandLine::Parse(std::vector<std::string> words) {
   std::ranges::reverse(words);
   try {
     app.parse(words);
+  } catch (const CLI::ArgumentMismatch& error) {
+    const Flag* flag = FindFlag(Split(error.what(), ':').front());
+    parse_error_ = flag == nullptr
+                       ? error.what()
+                       : std::string(flag->name) + " needs a value, as in " + flag->Usage();
   } catch (const CLI::ParseError& error) {
     parse_error_ = error.what();
   }
@@ -109,10 +116,14 @@ void CommandLine::RequireOwnFlags() const {
   for (const std::string& name : flags_) {
     const Flag* flag = FindFlag(name);
     if (name == "--version" || std::ranges::find(own, flag) != own.end()) continue;
-    if (flag != nullptr) throw Error(std::string(command_->name) + " has no flag " + name, see);
+    if (command_->name == "exec" && (name == "--json" || name == "--format"))
+      throw Error("exec has no flag " + name, "for a report as JSON, give --report-file FILE");
+    if (flag != nullptr)
+      throw Error(std::string(command_->name) + " has no flag " + flag->Usage(), see);
     std::vector<std::string> names;
     for (const Flag* candidate : own) names.emplace_back(candidate->name);
-    throw Error("unknown flag " + Quoted(name), Suggest(name, names, see));
+    throw Error("unknown flag " + Quoted(name),
+                HintForSmiFlag(name, words_).value_or(Suggest(name, names, see)));
   }
 }
 
@@ -126,6 +137,9 @@ void CommandLine::RequireArguments() const {
     if (command && !Nearest(given.front(), KindWords())) {
       throw Error("unknown command " + Quoted(given.front()), "did you mean " + *command + "?");
     }
+    if (std::ranges::all_of(given.front(), IsLetter) && !Nearest(given.front(), KindWords()))
+      throw Error("unknown command or selector " + Quoted(given.front()),
+                  "`lsxpu --help` lists both");
   }
   const std::string usage(
       Trim("usage: lsxpu " + std::string(command_->name) + " " + std::string(command_->arguments)));

@@ -30,6 +30,7 @@ class CommandLine {
 
   Options options_;
   // By name, known or not.
+  std::vector<std::string> words_;
   std::vector<std::string> flags_;
   std::optional<std::string> parse_error_;
   const Command* command_;

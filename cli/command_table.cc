@@ -40,10 +40,10 @@ std::vector<Command> MakeCommands() {
                       "reason. With --every it keeps reading, as nvidia-smi -l does.",
        .flags = listing + " --every --count",
        .formats = ReportFormats({Format::kMarkdown}),
-       .examples = {{"Log the load and power",
-                     "lsxpu list gpu --every 1s --count 1 --columns time,name,utilization,power "
+       .examples = {{"Add two columns", "lsxpu list gpu --columns +temperature,memory_free"},
+                    {"Log the load and power",
+                     "lsxpu list gpu --every 1s --count 2 --columns time,name,utilization,power "
                      "--format csv"},
-                    {"Add two columns", "lsxpu list gpu --columns +temperature,memory_free"},
                     {"Pass the GPUs to jq", "lsxpu list gpu --json | jq -r '.devices[].uuid'"}}},
       {.name = "props",
        .arguments = "[SEL...]",
@@ -92,7 +92,8 @@ std::vector<Command> MakeCommands() {
                       "names. If any value is unknown, nothing is printed and the status is 3.",
        .flags = "--where --all --units" + sources,
        .examples = {{"CPUs for make -j, within the cgroup's quota", "lsxpu get cpu.usable_cpus"},
-                    {"The number of usable GPUs", "lsxpu get 'count(gpu)'"}},
+                    {"Count the GPUs that are usable and healthy",
+                     "lsxpu get 'count(gpu and healthy)'"}},
        .least_arguments = 1,
        .most_arguments = 1,
        .first = Offer::kTerms,
@@ -130,10 +131,11 @@ std::vector<Command> MakeCommands() {
        .run = RunTest,
        .group = Group::kGate,
        .summary = "Run work on the GPUs, and check that the results are right",
-       .description = "Makes a context, runs kernels on every SM, tests memory, and copies to the "
-                      "host and between GPUs. A GPU that is in use is tested only if you name it. "
-                      "Only NVIDIA's GPUs can be tested. This command has not yet met a real card: "
-                      "it has run only against a simulated driver.",
+       .description =
+           "It makes a context, runs kernels on every SM, tests memory, and copies to the "
+           "host and between GPUs. A GPU that is in use is tested only if you name it. "
+           "Only NVIDIA's GPUs can be tested. This command has not yet met a real card: "
+           "it has run only against a simulated driver.",
        .flags = "--where --memory --wait --fail-on" + report + probing,
        .formats = gate_formats,
        .examples = {{"Test every GPU, as the first line of a CI job", "lsxpu test"},

@@ -28,7 +28,7 @@ const std::vector<Flag>& Flags() {
       {"--count",
        "N",
        &Options::count,
-       "Pick the N GPUs with the most free memory; with --every, stop after N rounds",
+       "For exec and export, pick the N freest GPUs; for list --every, stop after N rounds",
        Offer::kNothing,
        {},
        "-n"},

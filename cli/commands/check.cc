@@ -1,6 +1,7 @@
 #include "analysis/check.h"
 
 #include "commands/commands.h"
+#include "model/printable.h"
 #include "query/census.h"
 #include "query/requirement.h"
 #include "requirement_files.h"
@@ -11,8 +12,11 @@ namespace {
 
 std::vector<Requirement> ReadRequirements(const Options& options) {
   std::vector<Requirement> requirements;
-  for (const std::string& text : options.arguments)
+  for (const std::string& text : options.arguments) {
+    if (text.ends_with(".req"))
+      throw Error(Quoted(text) + " looks like a file of requirements", "give it with --file");
     requirements.push_back(Requirement::Parse(text));
+  }
   std::ranges::move(ReadRequirementFiles(options), std::back_inserter(requirements));
   if (requirements.empty())
     throw Error("a requirement is missing", "write one like 'count(gpu) >= 1', or use --file");

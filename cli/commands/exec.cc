@@ -52,6 +52,9 @@ class Launcher {
 
   void Run() {
     const auto wait = options_.wait ? std::optional(ParseWait(*options_.wait)) : std::nullopt;
+    if (options_.report_file == "-")
+      throw Error("--report-file: the standard output is the command's",
+                  "name a file, or /dev/stdout if you mean it");
     // Before the job, and not hours later.
     if (options_.report_file) OutputFile(*options_.report_file).Write("");
     const bool locks = options_.lock || wait;
@@ -107,7 +110,7 @@ class Launcher {
         "waiting{} for {}{}: {}",
         wait == "forever" ? "" : " up to " + wait + (IsDigit(wait.back()) ? " s" : ""),
         options_.count ? Counted(choice_.Wanted({}), "GPU") : "the selected GPUs",
-        options_.where.empty() ? "" : " that match --where '" + Join(options_.where, " and ") + "'",
+        options_.where.empty() ? "" : " (--where '" + Join(options_.where, " and ") + "')",
         reason));
   }
 

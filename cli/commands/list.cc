@@ -119,7 +119,8 @@ Truth RunListing(Listing listing, const Options& options, Console& console) {
     });
   } else {
     if (options.count)
-      throw Error("--count is the number of rounds of --every, which is not given");
+      throw Error("for list, --count is the number of rounds of --every, which is not given",
+                  "to pick GPUs, use `lsxpu exec -n 1 -- COMMAND` or `lsxpu export env -n 1`");
     source.WorkOnEachHost(needs, work);
     writer->Finish();
   }

@@ -81,7 +81,11 @@ class Explainer {
   void WriteTo(v1::CheckResult& result) const {
     result.set_found(Printable(Join(found_, "; ")));
     for (const auto& [text, names] : notes_)
-      result.add_notes(Printable(FoldDeviceNames(names) + text));
+      result.add_notes(Printable(
+          FoldDeviceNames(names) +
+          (names.size() == 1 ? text
+                             : ReplaceAll(ReplaceAll(text, " does not count:", " do not count:"),
+                                          " is unhealthy:", " are unhealthy:"))));
     if (!hint_.empty()) result.add_notes(hint_);
   }
 

@@ -22,10 +22,26 @@ std::vector<std::string> WarnOfTaken(const v1::Host& host, const Devices& gpus, 
   for (const v1::Device* gpu : gpus) {
     if (gpu->exclusively_held())
       warnings.push_back(gpu->name() + " is in exclusive mode, and another process has it");
+    if (heeds_locks && gpu->num_processes() > 0 && !gpu->locked())
+      warnings.push_back(gpu->name() +
+                         " is in use by another process; add --where idle to take only free GPUs");
     if (HasFailed(*gpu)) warnings.push_back(gpu->name() + " " + DescribeFailure(host, *gpu));
     if (heeds_locks && gpu->locked()) warnings.push_back(gpu->name() + " is locked by another job");
   }
   return warnings;
+}
+
+// For GPUs that a condition such as `idle` may have ruled out.
+std::string DescribeBusy(const v1::Host& host, const Selected& selected) {
+  List busy;
+  for (const v1::Device& gpu : host.devices()) {
+    if (gpu.state() == v1::STATE_USABLE && gpu.has_idle() && !gpu.idle() &&
+        std::ranges::count(selected.devices, &gpu) == 0)
+      busy.push_back(gpu.name());
+  }
+  return busy.empty() ? ""
+                      : "; " + FoldDeviceNames(busy) + (busy.size() == 1 ? " is" : " are") +
+                            " in use or locked";
 }
 
 Devices WithDoubts(const Selected& selected) {
@@ -177,10 +193,12 @@ GpuChoice::Result GpuChoice::Choose(const v1::Host& host) const {
     if (!selected.ruled_out.empty())
       return {{Truth::kFalse, selected.ruled_out.front()->name() + " does not match --where"}};
   }
+  const std::string busy = DescribeBusy(host, selected);
   const List left_out = wish_.hands_out ? LeaveOutUnfit(host, selected) : List();
   Result result = {.found = Judge(selected, {.count = count_})};
   if (result.found.truth == Truth::kUnknown)
     result.found.reason.insert(0, "cannot tell which GPUs to use: ");
+  if (result.found.truth == Truth::kFalse && wish_.heeds_locks) result.found.reason += busy;
   if (result.found.truth == Truth::kFalse && !left_out.empty())
     result.found.reason += "; " + Join(left_out, "; ");
   if (result.found.truth != Truth::kTrue) return result;
@@ -192,7 +210,9 @@ GpuChoice::Result GpuChoice::Choose(const v1::Host& host) const {
     }
   }
   if (wish_.hands_out) result.warnings = WarnOfTaken(host, result.gpus, wish_.heeds_locks);
-  for (const std::string& reason : left_out) result.warnings.push_back("left out, since " + reason);
+  for (const std::string& reason : left_out)
+    result.warnings.push_back(reason + ", so the job does not get " +
+                              (Contains(reason, " are locked") ? "them" : "it"));
   return result;
 }
 

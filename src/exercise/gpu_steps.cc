@@ -146,7 +146,7 @@ void ExerciseGpu(const Workload& work, const SysDir& root, Reporter& reporter) {
     constexpr size_t kMostOfAnIdleGpu = size_t{2} << 30U;
     if (work.only_if_empty && made.memory().total - made.memory().free > kMostOfAnIdleGpu)
       return MakeFinding(kNotTested, v1::SEVERITY_UNKNOWN, "not tested, since its memory is in use",
-                         "Name it for a light test beside its job.");
+                         "Name it, as in `lsxpu test cuda:0`, for a light test now.");
     return MakeFinding(kContextStep, v1::SEVERITY_OK, "context");
   };
   if (!RunStep(kContextStep, work, reporter, make_context) || !context) return;

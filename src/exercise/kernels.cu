@@ -1,4 +1,5 @@
-// The kernels of `lsxpu test`. scripts/generate compiles them to kernels.ptx, which the binary holds.
+// The kernels of `lsxpu test`. scripts/generate compiles them to kernels.ptx, which the binary
+// holds.
 #include "arithmetic.h"
 
 using namespace lsxpu::arithmetic;

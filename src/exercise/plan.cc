@@ -90,10 +90,12 @@ class Planner {
     const bool busy = gpu.has_idle() && !gpu.idle();
     if (busy) plan_.busy.push_back(&gpu);
     if ((busy || unread) && !IsNamed(gpu))
-      return {NotTested(unread         ? "it may be in use: " + DescribeGap(field::kIdle, gpu)
-                        : gpu.locked() ? "another job has locked it"
-                                       : "it is in use",
-                        "Wait for it with --wait 1h, or name it for a light test beside its job.")};
+      return {
+          NotTested(unread         ? "it may be in use: " + DescribeGap(field::kIdle, gpu)
+                    : gpu.locked() ? "another job has locked it"
+                                   : "it is in use",
+                    "Wait for it with `lsxpu test --wait 1h`, or name it, as in `lsxpu test "
+                    "cuda:0`, for a light test now. Under `lsxpu exec`, give that --where idle.")};
     if (busy || unread || (IsUseHidden(gpu) && IsNamed(gpu))) plan_.shared.push_back(&gpu);
     plan_.gpus.push_back(&gpu);
     return {};

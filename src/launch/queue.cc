@@ -198,7 +198,7 @@ GpuChoice::Result Queue::WaitUntil(Clock::time_point end, GpuChoice::Result chos
                   : std::min<Clock::duration>(hope ? kBetweenLooks : 2 * pause, kBetweenProbes);
       next_probe = Clock::now() + pause;
     }
-    if (over) return {{chosen.found.truth, "the wait is over: " + WithQueue(chosen.found.reason)}};
+    if (over) return {{chosen.found.truth, "gave up the wait: " + WithQueue(chosen.found.reason)}};
     if (!DoubtAboutFolder(probed_)) StandInLine(earlier);
   }
 }

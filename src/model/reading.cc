@@ -93,8 +93,10 @@ Reading Read(const Field& field, const v1::Host& host) {
 }
 
 bool ReadingFailed(const Field& field, const v1::Device& device) {
-  const bool may_have = !device.unreadable().empty() || IsUsable(device) == Truth::kUnknown ||
-                        field.type == FieldType::kEnum || field.known_with != nullptr;
+  const bool may_have =
+      !device.unreadable().empty() || IsUsable(device) == Truth::kUnknown ||
+      (field.type == FieldType::kEnum && field.get(device) == Value(std::string())) ||
+      (field.known_with != nullptr && ReadingFailed(*field.known_with, device));
   return may_have && Read(field, device).failed();
 }
 

@@ -1,10 +1,12 @@
 #include "model/smi_names.h"
 
+#include <algorithm>
+
 #include "model/strings.h"
 
 namespace lsxpu {
 
-std::optional<std::string> HintForSmiName(std::string_view name) {
+std::optional<std::string> OurNameForSmiName(std::string_view name) {
   constexpr std::string_view kNames =
       "index=id gpu_name=model gpu_uuid=uuid gpu_serial=serial timestamp=time "
       "compute_cap=compute_capability "
@@ -37,9 +39,16 @@ std::optional<std::string> HintForSmiName(std::string_view name) {
       "ecc.errors.uncorrected.aggregate.total=ecc_uncorrected_lifetime mig.mode.current=mig_mode "
       "mig.mode.pending=mig_mode_pending";
   for (std::string_view pair : Words(kNames)) {
-    if (ConsumePrefix(pair, Lower(name) + "="))
-      return "that is nvidia-smi's name for it; write " + std::string(pair);
+    if (ConsumePrefix(pair, Lower(name) + "=")) return std::string(pair);
   }
+  return std::nullopt;
+}
+
+std::optional<std::string> HintForSmiName(std::string_view name) {
+  if (std::ranges::count(Words("version cuda_version cuda.version"), Lower(name)) > 0)
+    return kVersionsHint;
+  if (const auto ours = OurNameForSmiName(ReplaceAll(name, "memory_total", "memory.total")))
+    return "that is nvidia-smi's name for it; write " + *ours;
   return std::nullopt;
 }
 

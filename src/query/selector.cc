@@ -163,7 +163,9 @@ Selector Selector::Parse(std::string_view text) {
   }
   if (std::ranges::count(KindWords(), Lower(word)) > 0 && !TryParse(std::string(word) + ":0"))
     hint = "no runtime numbers these; `lsxpu list " + Lower(word) + "` gives their names";
-  if (ParseInteger<uint32_t>(text)) hint = "did you mean gpu:" + std::string(text) + "?";
+  if (ParseInteger<uint32_t>(text))
+    hint = "did you mean gpu:" + std::string(text) + "? nvidia-smi's GPU " + std::string(text) +
+           " is nvml:" + std::string(text);
   if (TfName::Parse("/" + std::string(text)) && !text.empty()) {
     hint = "did you mean /" + std::string(text) + "?";
   }

@@ -10,6 +10,7 @@
 #include "model/pci_address.h"
 #include "model/printable.h"
 #include "model/reading.h"
+#include "model/smi_names.h"
 #include "model/strings.h"
 #include "model/suggest.h"
 #include "model/vendors.h"
@@ -61,6 +62,8 @@ std::string SpellChoice(const Field& field, const std::string& literal) {
   for (const std::string& value : values) {
     if (ReplaceAll(value, "-", "_") == ReplaceAll(Lower(literal), "-", "_")) return value;
   }
+  if (&field == &field::kState && Lower(literal).ends_with("healthy"))
+    throw Error("health is not a state", "write `healthy` or `not healthy`");
   const bool kind = (&field == &field::kType || &field == &field::kKind) && Lower(literal) == "gpu";
   throw Error(
       fmt::format("{} is not a value of {}", Quoted(literal), field.name),
@@ -69,6 +72,9 @@ std::string SpellChoice(const Field& field, const std::string& literal) {
 
 std::string SpellVersion(const Field& field, const std::string& literal) {
   const auto version = Version::Parse(literal);
+  // No vendor's driver has such a number, and all of NVIDIA's would pass.
+  if (&field == &field::kDriverVersion && version && (*version)[0] >= 10 && (*version)[0] < 20)
+    throw Error(Quoted(literal) + " is a version of CUDA, and not of a driver", kVersionsHint);
   // CUDA_VERSION and its like pack all parts into one number.
   const uint64_t largest = field.key.empty() ? 9999 : 999;
   if (version && (*version)[0] <= largest) return literal;

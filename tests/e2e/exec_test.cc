@@ -138,7 +138,7 @@ TEST_F(Exec, EveryNamedGpuMustBeThere) {
 TEST_F(Exec, TakesAFailedCardOnlyByName) {
   Driver("0.ecc_uncorrected = 1");
   EXPECT_EQ(Sees(""), "1 2 3");
-  EXPECT_THAT(Lsxpu("exec -- true"), Exits(0, "left out, since cuda:0 is unhealthy"));
+  EXPECT_THAT(Lsxpu("exec -- true"), Exits(0, "so the job does not get it"));
   EXPECT_THAT(Lsxpu("exec -n 4 -- echo ran"), Refuses("cuda:0 is unhealthy", 125));
   EXPECT_THAT(Lsxpu("exec cuda:0 -- true"), Exits(0, "warning: cuda:0 is unhealthy"));
   EXPECT_THAT(Lsxpu("export env"), Exits(0, "CUDA_VISIBLE_DEVICES='1,2,3'"));

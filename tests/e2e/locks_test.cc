@@ -121,6 +121,12 @@ TEST_F(Locks, AWaitSaysOnceWhatForAndCanRunOutOrBeInterrupted) {
       Exits(143));
 }
 
+TEST_F(Locks, TakingAGpuThatIsInUseComesWithAWarning) {
+  EXPECT_THAT(Lsxpu("exec --lock -n 8 -- true"), Exits(0, "cuda:1 is in use by another process"));
+  EXPECT_THAT(Lsxpu("exec --lock -n 8 --where idle -- true"), Refuses("cuda:1 is in use", 125));
+  EXPECT_THAT(Lsxpu("exec --wait -- true"), Refuses("--wait needs a value", 125));
+}
+
 TEST_F(Locks, NoOneWaitsForWhatCannotCome) {
   EXPECT_THAT(Lsxpu("exec -n 9 --wait forever -- true"), Refuses("wanted 9 GPUs", 125));
   EXPECT_THAT(Lsxpu("exec -n 1 --where 'idle and cc >= 10' --wait forever -- true"),
@@ -137,7 +143,7 @@ TEST_F(Locks, AWaitLeavesADriverThatHangsAloneForLonger) {
 TEST_F(Locks, ASlowDriverDoesNotUseUpTheWait) {
   Driver("cuInit = sleep 300");
   EXPECT_THAT(Run("lsxpu exec cuda:1 --where idle --wait 100ms -- true"),
-              AllOf(Exits(125, "waiting"), Exits(125, "the wait is over")));
+              AllOf(Exits(125, "waiting"), Exits(125, "gave up the wait")));
 }
 
 TEST_F(Locks, AWaitDoesNotEndOnAnOldReading) {

@@ -77,5 +77,18 @@ TEST_F(Logging, BadFlagsAreNamed) {
   EXPECT_THAT(Lsxpu("list --count 2"), Refuses("--every"));
 }
 
+TEST_F(Logging, ACommandOfNvidiaSmiIsAnsweredWithOurs) {
+  EXPECT_THAT(Lsxpu("--query-gpu=index,name,memory.used,uuid --format=csv,noheader,nounits -l 2"),
+              Refuses("lsxpu list gpu --columns id,model,memory_used,uuid --format csv --units MiB "
+                      "--no-header --every 2s"));
+  EXPECT_THAT(Lsxpu("-L"), Refuses("--columns id,model,uuid"));
+}
+
+TEST_F(Logging, ACudaVersionDoesNotPassForADrivers) {
+  EXPECT_THAT(Check("cuda.driver_version >= 13.0"), Refuses("environment.cuda_driver"));
+  EXPECT_THAT(Check("cuda.version >= 13.0"), Refuses("environment.cuda_driver"));
+  EXPECT_THAT(Check("cuda.environment.cuda_driver >= 13.0"), Exits(1));
+}
+
 }  // namespace
 }  // namespace lsxpu

@@ -72,7 +72,7 @@ inline std::optional<FindingDraft> Gravest(
 }
 
 inline constexpr const char* kResetRemedy =
-    "Once its work has stopped, reset the GPU ({reset}) or reboot.";
+    "Once its work has stopped, reset the GPU as root ({reset}) or reboot.";
 inline constexpr const char* kReplaceRemedy = "Take the card out of service and have it replaced.";
 
 }  // namespace lsxpu

@@ -16,15 +16,14 @@ std::optional<FindingDraft> JudgeTemperature(const CheckInput& card) {
   if (junction && junction != chip)
     now += fmt::format(", and its hottest spot at {:g} C", *junction);
   const std::string remedy = "Check the card's cooling: fans, air flow or coolant.";
-  const auto margin =
-      card[field::kSlowdownTemperature] ? std::nullopt : card[field::kTemperatureMargin];
+  const bool by_margin = !card[field::kSlowdownTemperature] && card[field::kTemperatureMargin];
   if (Reaches(chip, card[field::kShutdownTemperature]) ||
-      Reaches(card[field::kShutdownMargin], margin) ||
+      (by_margin && Reaches(card[field::kShutdownMargin], card[field::kTemperatureMargin])) ||
       Reaches(junction, card[field::kJunctionShutdownTemperature]))
     return {{v1::SEVERITY_FAILURE, now + ", where it shuts down",
              "Stop the work on this GPU. " + remedy}};
   if (Reaches(chip, card[field::kSlowdownTemperature]) ||
-      Reaches(card[field::kSlowdownMargin], margin) ||
+      (by_margin && Reaches(card[field::kSlowdownMargin], card[field::kTemperatureMargin])) ||
       Reaches(junction, card[field::kJunctionSlowdownTemperature]))
     return {{v1::SEVERITY_WARNING, now + ", where it slows down", remedy}};
   const auto memory = card[field::kMemoryTemperature];
@@ -33,7 +32,7 @@ std::optional<FindingDraft> JudgeTemperature(const CheckInput& card) {
              fmt::format("its memory is at {:g} C, above its limit of {:g} C", *memory, *limit),
              remedy}};
   const bool has_limit = card[field::kSlowdownTemperature] || card[field::kShutdownTemperature] ||
-                         (margin && card[field::kSlowdownMargin]) ||
+                         (by_margin && card[field::kSlowdownMargin]) ||
                          (junction && card[field::kJunctionSlowdownTemperature]);
   if (!has_limit) return {{v1::SEVERITY_SKIPPED, now + ", and gives no limit"}};
   return {{v1::SEVERITY_OK, now}};

@@ -22,7 +22,7 @@ std::optional<FindingDraft> JudgeMissingCards(const CheckInput& host) {
 
 std::optional<FindingDraft> JudgeLogReach(const CheckInput& host) {
   return {{v1::SEVERITY_OK,
-           "the kernel log reaches back " + FormatAge(*host[host_field::kKernelLogReach])}};
+           "the kernel log covers the last " + FormatAge(*host[host_field::kKernelLogReach])}};
 }
 
 std::optional<FindingDraft> JudgeNvSwitch(const CheckInput& host) {

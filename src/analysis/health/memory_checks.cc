@@ -7,7 +7,7 @@ namespace lsxpu {
 namespace {
 
 constexpr const char* kResetOrReplace =
-    "Stop the work on this GPU and reset it ({reset}). If errors return, have it replaced.";
+    "Stop the work on this GPU and reset it as root ({reset}). If errors return, have it replaced.";
 constexpr const char* kPlanReplacement = "Plan to have the card replaced.";
 
 // DCGM's limits.

@@ -11,7 +11,22 @@
 namespace lsxpu {
 namespace {
 
-void AppendJsonString(std::string_view text, std::string& out) {
+// Its appends are inlined, which those of std::string are not.
+class JsonText {
+ public:
+  void operator+=(char c) { buffer_.push_back(c); }
+  void operator+=(std::string_view text) {
+    buffer_.resize(buffer_.size() + text.size());
+    std::ranges::copy(text, buffer_.end() - text.size());
+  }
+  bool IsAtOpening() const { return buffer_.end()[-1] == '{' || buffer_.end()[-1] == '['; }
+  std::string_view text() const { return {buffer_.data(), buffer_.size()}; }
+
+ private:
+  fmt::basic_memory_buffer<char, 4096> buffer_;
+};
+
+void AppendJsonString(std::string_view text, JsonText& out) {
   const auto plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
   if (std::ranges::all_of(text, plain)) {
     out += '"';
@@ -25,44 +40,46 @@ void AppendJsonString(std::string_view text, std::string& out) {
 
 JsonIndent Deeper(JsonIndent indent) { return indent ? JsonIndent(*indent + 1) : indent; }
 
-void AppendBreak(JsonIndent indent, std::string& out) {
-  if (indent) out.append(1, '\n').append(2 * static_cast<size_t>(*indent), ' ');
+void AppendBreak(JsonIndent indent, JsonText& out) {
+  if (indent) out += '\n' + std::string(2 * static_cast<size_t>(*indent), ' ');
 }
 
 // Goes before each member of an object or array that was opened at `indent`.
-void AppendSeparator(JsonIndent indent, std::string& out) {
-  if (out.back() != '{' && out.back() != '[') out += ',';
+void AppendSeparator(JsonIndent indent, JsonText& out) {
+  if (!out.IsAtOpening()) out += ',';
   AppendBreak(Deeper(indent), out);
 }
 
-void AppendKey(std::string_view key, JsonIndent indent, std::string& out) {
+void AppendKey(std::string_view key, JsonIndent indent, JsonText& out) {
   AppendSeparator(indent, out);
   AppendJsonString(key, out);
   out += ':';
   if (indent) out += ' ';
 }
 
-void AppendClose(char bracket, JsonIndent indent, std::string& out) {
-  if (out.back() != '{' && out.back() != '[') AppendBreak(indent, out);
+void AppendClose(char bracket, JsonIndent indent, JsonText& out) {
+  if (!out.IsAtOpening()) AppendBreak(indent, out);
   out += bracket;
 }
 
 template <typename Integer>
-void AppendInteger(Integer value, std::string& out) {
+void AppendInteger(Integer value, JsonText& out) {
   const fmt::format_int digits(value);
-  out.append(digits.data(), digits.size());
+  out += std::string_view(digits.data(), digits.size());
 }
 
-void AppendEnum(const SchemaField& field, int number, std::string& out) {
+void AppendEnum(const SchemaField& field, int number, JsonText& out) {
   const auto known = std::ranges::find(field.words, number, &EnumWord::number);
   known == field.words.end() ? AppendInteger(number, out) : AppendJsonString(known->word, out);
 }
 
 void AppendValue(const SchemaField& field, const WireValue& value, JsonIndent indent,
-                 std::string& out);
+                 JsonText& out);
 
-void AppendObject(const Schema& schema, std::string_view bytes, JsonIndent indent,
-                  std::string& out) {
+void AppendField(const WireMessage& message, const SchemaField& field, JsonIndent indent,
+                 JsonText& out);
+
+void AppendObject(const Schema& schema, std::string_view bytes, JsonIndent indent, JsonText& out) {
   const WireMessage message(bytes);
   out += '{';
   for (const SchemaField& field : schema.fields) {
@@ -75,14 +92,14 @@ void AppendObject(const Schema& schema, std::string_view bytes, JsonIndent inden
     out += '"';
     out += ':';
     if (indent) out += ' ';
-    field.repeated || values.empty() ? AppendJsonField(message, field, Deeper(indent), out)
+    field.repeated || values.empty() ? AppendField(message, field, Deeper(indent), out)
                                      : AppendValue(field, values.back(), Deeper(indent), out);
   }
   AppendClose('}', indent, out);
 }
 
 void AppendValue(const SchemaField& field, const WireValue& value, JsonIndent indent,
-                 std::string& out) {
+                 JsonText& out) {
   using Type = SchemaField::Type;
   switch (field.type) {
     case Type::kText:
@@ -116,7 +133,7 @@ void AppendValue(const SchemaField& field, const WireValue& value, JsonIndent in
 }
 
 void AppendMap(const Schema& of_entry, std::span<const WireValue> entries, JsonIndent indent,
-               std::string& out) {
+               JsonText& out) {
   const SchemaField& key_field = of_entry.fields.front();
   std::map<std::string, WireValue> sorted;
   for (const WireValue& bytes : entries) {
@@ -136,7 +153,7 @@ void AppendMap(const Schema& of_entry, std::span<const WireValue> entries, JsonI
 }
 
 void AppendList(const SchemaField& field, std::span<const WireValue> items, JsonIndent indent,
-                std::string& out) {
+                JsonText& out) {
   // A list of words stays on one line.
   const JsonIndent layout = field.message != nullptr ? indent : std::nullopt;
   out += '[';
@@ -148,10 +165,8 @@ void AppendList(const SchemaField& field, std::span<const WireValue> items, Json
   AppendClose(']', layout, out);
 }
 
-}  // namespace
-
-void AppendJsonField(const WireMessage& message, const SchemaField& field, JsonIndent indent,
-                     std::string& out) {
+void AppendField(const WireMessage& message, const SchemaField& field, JsonIndent indent,
+                 JsonText& out) {
   if (!field.repeated) {
     AppendValue(field, message.ValueOf(field), indent, out);
   } else if (field.type == SchemaField::Type::kMap) {
@@ -164,11 +179,21 @@ void AppendJsonField(const WireMessage& message, const SchemaField& field, JsonI
   }
 }
 
+}  // namespace
+
+void AppendJsonField(const WireMessage& message, const SchemaField& field, JsonIndent indent,
+                     std::string& out) {
+  JsonText json;
+  AppendField(message, field, indent, json);
+  out += json.text();
+}
+
 void AppendJson(const google::protobuf::Message& message, JsonIndent indent, std::string& out) {
-  const std::string bytes = message.SerializeAsString();
-  // Names make JSON some three times as long.
-  out.reserve(out.size() + (3 * bytes.size()));
-  AppendObject(SchemaOf(message), bytes, indent, out);
+  JsonText json;
+  AppendObject(SchemaOf(message), message.SerializeAsString(), indent, json);
+  // With room for a line's end.
+  out.reserve(out.size() + json.text().size() + 1);
+  out += json.text();
 }
 
 }  // namespace lsxpu

@@ -17,6 +17,17 @@ const uint8_t* AsOctets(std::string_view bytes) {
   return reinterpret_cast<const uint8_t*>(bytes.data());
 }
 
+uint64_t TakeVarint(std::string_view& bytes) {
+  uint64_t number = 0;
+  for (unsigned shift = 0; !bytes.empty() && shift < 64; shift += 7) {
+    const auto byte = static_cast<uint8_t>(bytes.front());
+    bytes.remove_prefix(1);
+    number |= uint64_t{byte & 0x7fU} << shift;
+    if (byte < 0x80) break;
+  }
+  return number;
+}
+
 void AppendTagged(uint32_t tag, uint64_t number, std::string& out) {
   std::array<uint8_t, 16> octets{};
   uint8_t* end = CodedOutputStream::WriteVarint32ToArray(tag, octets.data());
@@ -36,22 +47,26 @@ WireType WireTypeOf(const SchemaField& field) {
 
 // NOLINTNEXTLINE(*-member-init): only as much of the index is read as is filled.
 WireMessage::WireMessage(std::string_view bytes) {
-  CodedInputStream stream(AsOctets(bytes), static_cast<int>(bytes.size()));
   // A value takes two bytes or more, and a device has about a hundred.
-  values_.reserve(std::min<size_t>(bytes.size() / 2, 128));
-  for (uint32_t tag = stream.ReadTag(); tag != 0; tag = stream.ReadTag()) {
-    WireValue value = {tag};
+  values_.reserve(std::min<size_t>(bytes.size() / 2, 160));
+  while (!bytes.empty()) {
+    const auto tag = static_cast<uint32_t>(TakeVarint(bytes));
     const uint32_t type = tag & 7U;
     // Any other type is among a newer writer's fields, which come last.
-    const bool read = type == kFixed64 ? stream.ReadLittleEndian64(&value.number)
-                                       : (type == kVarint || type == kLength) &&
-                                             stream.ReadVarint64(&value.number);
-    if (!read) break;
-    if (type == kLength) {
-      value.bytes = bytes.substr(static_cast<size_t>(stream.CurrentPosition()), value.number);
-      stream.Skip(static_cast<int>(value.bytes.size()));
+    if (type != kVarint && type != kLength && (type != kFixed64 || bytes.size() < sizeof(uint64_t)))
+      break;
+    WireValue& value = values_.emplace_back();
+    value.tag = tag;
+    if (type == kFixed64) {
+      CodedInputStream::ReadLittleEndian64FromArray(AsOctets(bytes), &value.number);
+      bytes.remove_prefix(sizeof value.number);
+    } else {
+      value.number = TakeVarint(bytes);
     }
-    values_.push_back(value);
+    if (type == kLength) {
+      value.bytes = bytes.substr(0, value.number);
+      bytes.remove_prefix(value.bytes.size());
+    }
   }
   if (!std::ranges::is_sorted(values_, {}, &WireValue::tag))
     std::ranges::stable_sort(values_, {}, &WireValue::tag);
@@ -79,8 +94,8 @@ WireValue WireMessage::ValueOf(const SchemaField& field) const {
 
 std::vector<WireValue> Unpacked(const WireValue& list) {
   std::vector<WireValue> values;
-  CodedInputStream stream(AsOctets(list.bytes), static_cast<int>(list.bytes.size()));
-  for (WireValue value; stream.ReadVarint64(&value.number);) values.push_back(value);
+  for (std::string_view rest = list.bytes; !rest.empty();)
+    values.push_back({.number = TakeVarint(rest)});
   return values;
 }
 

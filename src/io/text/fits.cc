@@ -35,7 +35,7 @@ std::string PackagesText(const std::vector<const v1::Fit*>& fits, bool name_gpus
   for (const v1::Fit* fit : fits) {
     const bool passed = fit->verdict() == v1::VERDICT_PASS;
     if (passed && fit->vendor_library() && fit->message().ends_with(" runs")) {
-      libraries.push_back(fit->package());
+      if (std::ranges::count(libraries, fit->package()) == 0) libraries.push_back(fit->package());
       continue;
     }
     const std::string gpus = fit->message().ends_with(" runs") ? " on " + GpusOf(*fit)

@@ -26,7 +26,8 @@ std::string RoutineSummary(const std::vector<const v1::Finding*>& findings) {
   std::vector<std::string> skipped;
   for (const v1::Finding* finding : findings) {
     if (std::ranges::count(Words("usable no_gpu requirement kernel_log since"), finding->id()) >
-        0) {
+            0 &&
+        (finding->severity() == v1::SEVERITY_OK || finding->id() == "since")) {
       parts.push_back(finding->message());
     } else {
       (finding->severity() == v1::SEVERITY_OK ? passed : skipped).push_back(finding->id());

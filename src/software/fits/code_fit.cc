@@ -54,7 +54,8 @@ v1::Fit FitCode(const NamedBinary& file, const CodeTarget& gpu) {
 
 std::string SaidOf(const NamedBinary& file, const v1::Fit& fit) {
   std::string_view message = fit.message();
-  return BaseName(file.path) + (ConsumePrefix(message, "it ") ? " " : ": ") + std::string(message);
+  const char* joint = ConsumePrefix(message, "it ") ? " " : ": ";
+  return BaseName(file.path) + joint + std::string(message);
 }
 
 }  // namespace lsxpu

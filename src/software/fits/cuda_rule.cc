@@ -50,7 +50,7 @@ std::string TargetName(const CodeEntry& entry) {
                      entry.suffix != 0 ? std::string(1, entry.suffix) : "");
 }
 
-// "sm_80, sm_90a, and no PTX".
+// "sm_80, sm_90a, and has no PTX".
 std::string ListTargets(const GpuCode& code, v1::Fit& fit) {
   std::set<CodeEntry> targets;
   for (const auto& [module, count] : code.cuda) {
@@ -68,7 +68,7 @@ std::string ListTargets(const GpuCode& code, v1::Fit& fit) {
   std::vector<std::string> names;
   for (const CodeEntry& entry : targets) fit.add_targets(names.emplace_back(TargetName(entry)));
   return Join(names, ", ") +
-         (std::ranges::count(targets, Form::kPtx, &CodeEntry::form) > 0 ? "" : ", and no PTX");
+         (std::ranges::count(targets, Form::kPtx, &CodeEntry::form) > 0 ? "" : ", and has no PTX");
 }
 
 std::optional<unsigned> ChipOf(const CodeTarget& gpu) {
@@ -170,6 +170,8 @@ v1::Fit FitCuda(const GpuCode& code, const CodeTarget& gpu, bool nvidias_own) {
   // Modules that only the driver's age stops were meant for this GPU.
   if (wanted && !nvidias_own && fit.verdict() == v1::VERDICT_PASS)
     fit.set_verdict(v1::VERDICT_UNKNOWN);
+  if (wanted && fit.verdict() == v1::VERDICT_FAIL)
+    fit.set_message("it has no code that this driver can load");
   if (fit.verdict() != v1::VERDICT_PASS) ExplainCuda(wanted, gpu, has, fit);
   return fit;
 }

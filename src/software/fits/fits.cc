@@ -64,7 +64,11 @@ Fits::Fits(const std::vector<std::string>& paths, const std::optional<std::strin
     throw Error("no GPU code in " +
                     (paths.size() == 1 ? Printable(paths.front()) : "any of these paths") +
                     (options.exclude.empty() ? "" : " that is not excluded"),
-                "name an environment, a wheel, a program, or the libraries that hold the kernels");
+                MatchesAny("python python[0-9]*", BaseName(paths.front()))
+                    ? "that is Python itself; name the folder of its environment, such as "
+                      "\"$VIRTUAL_ENV\" or \"$CONDA_PREFIX\""
+                    : "name an environment in which a package such as PyTorch is installed, a "
+                      "wheel, or a program that uses a GPU");
 }
 
 std::vector<v1::Fit> Fits::OfEnvironment(size_t index, const CodeTarget& gpu,

@@ -26,7 +26,7 @@ Trouble TroubleOfMissingLibrary(const Lack& lack, const std::string& needs, cons
         fmt::format("Install a build that was made for {}, or add {}.", others.back(), lack.name)};
   return {v1::VERDICT_FAIL, needs + ", which was not found",
           IsOfTorch(lack.name) ? "It needs a PyTorch for this GPU. " + WhichBuild(gpu)
-                               : "Install the package that has " + lack.name +
+                               : "Install or reinstall the package that has " + lack.name +
                                      ", or add its folder to LD_LIBRARY_PATH."};
 }
 
@@ -64,7 +64,8 @@ Trouble TroubleOfLack(const Lack& lack, const std::string& subject, const Starte
                       const CodeTarget& gpu) {
   constexpr size_t kLongestSymbol = 120;
   const auto needs = [&](const std::string& what) {
-    return "needs " + what + (lack.needed_by == subject ? "" : " for " + BaseName(lack.needed_by));
+    return "needs " + what +
+           (lack.needed_by == subject ? "" : " (for " + BaseName(lack.needed_by) + ")");
   };
   switch (lack.kind) {
     case Lack::Kind::kLibrary:
