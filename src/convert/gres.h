@@ -16,7 +16,7 @@ class GresConf : public Exporter {
   // With `numa_as_socket`, for sites that set numa_node_as_socket.
   explicit GresConf(bool numa_as_socket) : numa_as_socket_(numa_as_socket) {}
 
-  void Add(const v1::Host& host, const Devices& gpus) override;
+  void Add(const v1::Host& host, const Devices& listed) override;
   void LeaveOut(const Omission& omission) override;
   void Write(const Sink& sink) const override;
 

@@ -106,7 +106,7 @@ TestOutcome TestGpus(const TestOrder& order) {
   }
   const TestLock lock(queue.ReleaseLock());
   const v1::Host& host = queue.host();
-  TestPlan plan = plan_for(host);
+  const TestPlan plan = plan_for(host);
   TestOutcome outcome = {host, plan.findings, plan.left_out};
   if (taken.truth != Truth::kTrue) {
     outcome.findings.push_back(

@@ -38,7 +38,7 @@ v1::Finding PeerCopier::Copy(int from, int to) {
   const Peer& target = Open(to);
   // Or the driver copies through the host, which hides a bad path.
   source.context.EnableAccessTo(target.context);
-  // NOLINTNEXTLINE(readability-suspicious-call-argument): this is the way back.
+  // A job enables both directions too.
   if (Reaches(to, from)) target.context.EnableAccessTo(source.context);
   double rate = 0;
   Region received;

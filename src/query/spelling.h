@@ -16,6 +16,6 @@ std::string SpellAsRecorded(const Field& field, const std::string& literal);
 bool IsMeant(const Field& field, std::string_view found, std::string_view wanted);
 
 // The text for `~`, in lower case. Throws Error for a pattern.
-std::string SpellAsPart(const std::string& literal);
+std::string SpellAsPart(const std::string& pasted);
 
 }  // namespace lsxpu

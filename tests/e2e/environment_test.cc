@@ -51,7 +51,7 @@ TEST_F(Environments, AnOptionalFileIsANoteUnlessItLacksTheToolkit) {
   Build(InSite("ops/tensor.so"), {.needs = "libcutensor.so.99"});
   EXPECT_THAT(Fits("env"), Exits(0, "note: tensor.so needs libcutensor.so.99"));
   Build(InSite("ops/blas.so"), {.needs = "libcublas.so.9"});
-  EXPECT_THAT(Fits("env"), Exits(1, "ops needs libcublas.so.9 for blas.so"));
+  EXPECT_THAT(Fits("env"), Exits(1, "ops needs libcublas.so.9 (for blas.so)"));
   EXPECT_THAT(Fits("env --exclude 'blas*'"), Exits(0));
 }
 

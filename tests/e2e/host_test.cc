@@ -137,7 +137,7 @@ TEST_F(AroundTheCards, TheLogTellsOfSwitchesAndAdapters) {
   Log({"nvidia-nvswitch2: SXid (PCI:0000:07:00.0): 12028, Non-fatal, Link 32 egress error",
        "mlx5_core 0000:2b:00.0: Detected insufficient power on the PCIe slot (27W)."});
   EXPECT_EQ(Alarms(), "");
-  EXPECT_THAT(Out("lsxpu doctor"), HasSubstr("reaches back 16 minutes"));
+  EXPECT_THAT(Out("lsxpu doctor"), HasSubstr("covers the last 16 minutes"));
   Log({"nvidia-nvswitch2: SXid (PCI:0000:07:00.0): 20034, Fatal, Link 30 LTSSM Fault Up"});
   EXPECT_EQ(Alarms(), "nvswitch=failure");
   const std::string hung = "mlx5_core 0000:2b:00.0: poll_health:1: device's health compromised";

@@ -110,6 +110,8 @@ TEST_F(PipLayouts, TorchcodecNeedsOneOfItsFfmpegs) {
 }
 
 TEST_F(PipLayouts, JaxNeedsItsPlugInAndWhatThatOpens) {
+  Write(InSite("jax/__init__.py"), "");
+  Install("jax-0.6.2", "jax");
   Build(InSite("jaxlib/libjax_common.so"), {});
   Install("jaxlib-0.6.2", "jaxlib");
   EXPECT_THAT(Env(), Exits(1, "jax 0.6.2 is a CPU-only build"));
@@ -175,8 +177,8 @@ TEST_F(PipLayouts, VllmsLargestFileIsNotItsMainOne) {
   Build(InSite("vllm/_C.abi3.so"), {.code = For(75), .needs = "libtorch_cuda.so"});
   Build(InSite("vllm/vllm_flash_attn/_vllm_fa3_C.abi3.so"), {.code = For(90) + For(90)});
   Install("vllm-0.10.2", "vllm");
-  EXPECT_THAT(Env("sm_75@12.9"), Exits(0, "note: in _vllm_fa3_C.abi3.so"));
-  EXPECT_THAT(Env(), Exits(1, "in _C.abi3.so"));
+  EXPECT_THAT(Env("sm_75@12.9"), Exits(0, "note: _vllm_fa3_C.abi3.so"));
+  EXPECT_THAT(Env(), Exits(1, ": _C.abi3.so"));
 }
 
 TEST_F(PipLayouts, FlashAttentionStartsWithTorchLoaded) {

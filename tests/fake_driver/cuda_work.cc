@@ -101,7 +101,6 @@ class Context : public fake::Bus {
     return error;
   }
 
-  // NOLINTBEGIN(misc-non-private-member-variables-in-classes): the calls below are its methods.
   fake::Scope scope;
   // It stays, as in the real driver.
   int error = 0;
@@ -111,7 +110,6 @@ class Context : public fake::Bus {
   std::list<std::map<std::string, fake::Kernel>> modules;
   std::set<const fake::Kernel*> kernels;
   std::list<Stamp> events;
-  // NOLINTEND(misc-non-private-member-variables-in-classes)
 
  private:
   using Entry = std::pair<const cuda::Address, Allocation>;

@@ -17,7 +17,6 @@ double Double(U value) { return std::bit_cast<double>(value); }
 U Bits(float value) { return std::bit_cast<uint32_t>(value); }
 U Bits(double value) { return std::bit_cast<U>(value); }
 
-// NOLINTBEGIN(readability-named-parameter): most operations take fewer than three operands.
 const std::map<std::string, U (*)(U, U, U)>& Operations() {
   static const std::map<std::string, U (*)(U, U, U)> kOperations = {
       {"mov", [](U a, U, U) { return a; }},
@@ -46,7 +45,6 @@ const std::map<std::string, U (*)(U, U, U)>& Operations() {
       {"selp.u32", [](U a, U b, U c) { return c != 0 ? a : b; }}};
   return kOperations;
 }
-// NOLINTEND(readability-named-parameter)
 
 std::vector<std::string> Tokens(std::string line) {
   std::ranges::replace_if(

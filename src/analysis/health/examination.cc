@@ -117,7 +117,7 @@ const HealthChecks& AllHealthChecks() {
 
 Examination::Examination(const v1::Host& host, v1::Severity mildest,
                          std::optional<EarlierLook> earlier)
-    : host_(host), mildest_(mildest), earlier_(earlier) {
+    : host_(host), mildest_(mildest), earlier_(std::move(earlier)) {
   // A card comes before its slices.
   for (const v1::Device& device : host.devices()) {
     if (IsCpu(device) || cards_.contains(CardOf(device))) continue;

@@ -15,9 +15,8 @@ void DropEarlierXids(const v1::Device& then, v1::Device& now) {
     if (earlier != then.xids().end())
       xid.set_count(xid.count() - std::min(xid.count(), earlier->count()));
   }
-  xids.erase(
-      std::remove_if(xids.begin(), xids.end(), [](const v1::Xid& xid) { return xid.count() == 0; }),
-      xids.end());
+  const auto old = std::ranges::remove(xids, 0U, &v1::Xid::count);
+  xids.erase(old.begin(), old.end());
 }
 
 }  // namespace

@@ -59,9 +59,8 @@ std::optional<FindingDraft> JudgeNvLinks(const CheckInput& card) {
   if (links == 0U && most.value_or(0) == 0) return JudgeNoLinkOnAnyCard(card);
   if (links >= most) return {{v1::SEVERITY_OK, Counted(*links, "link") + " up"}};
 
-  const FindingDraft failure = {v1::SEVERITY_FAILURE,
-                                fmt::format("{} of {} NVLinks are up", *links, *most),
-                                kLinksDownRemedy};
+  FindingDraft failure = {v1::SEVERITY_FAILURE,
+                          fmt::format("{} of {} NVLinks are up", *links, *most), kLinksDownRemedy};
   if (any_peer([](const CheckInput& peer) { return peer[field::kNvswitchLinks] > 0U; }))
     return failure;
   const bool without_bridge = links == 0U && !IsModule(card[field::kModel].value_or(""));

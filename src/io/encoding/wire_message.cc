@@ -45,7 +45,6 @@ WireType WireTypeOf(const SchemaField& field) {
   return field.type == Type::kDouble || field.type == Type::kIdentifier ? kFixed64 : kVarint;
 }
 
-// NOLINTNEXTLINE(*-member-init): only as much of the index is read as is filled.
 WireMessage::WireMessage(std::string_view bytes) {
   // A value takes two bytes or more, and a device has about a hundred.
   values_.reserve(std::min<size_t>(bytes.size() / 2, 160));

@@ -47,7 +47,7 @@ VersionTables ReadVersions(const ElfFile& elf) {
   VersionTables tables;
   size_t seen = 0;
   if (const Elf64_Shdr* section = elf.FindSection(SHT_GNU_verneed);
-      section && section->sh_info > 0) {
+      section != nullptr && section->sh_info > 0) {
     const ByteRange names = elf.NamesFor(*section);
     ForEachLinked(elf.ContentsOf(*section), &Elf64_Verneed::vn_next, seen,
                   [&](const Elf64_Verneed& library, const ByteRange& at) {
@@ -62,7 +62,7 @@ VersionTables ReadVersions(const ElfFile& elf) {
                   });
   }
   if (const Elf64_Shdr* section = elf.FindSection(SHT_GNU_verdef);
-      section && section->sh_info > 0) {
+      section != nullptr && section->sh_info > 0) {
     ForEachLinked(elf.ContentsOf(*section), &Elf64_Verdef::vd_next, seen,
                   [&](const Elf64_Verdef& version, const ByteRange& at) {
                     tables.defined[version.vd_ndx] = TextAt(

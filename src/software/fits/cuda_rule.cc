@@ -146,7 +146,7 @@ std::string WhichCudaBuild(const CodeTarget& gpu) {
   const unsigned first = kFirstToolkits.contains(*sm) ? kFirstToolkits.at(*sm) : 0;
   const unsigned major =
       std::max(first / 10, std::min(last_for_chip, gpu.driver.value_or(UINT_MAX) / 10));
-  std::string remedy =
+  const std::string remedy =
       fmt::format("Install a build for CUDA {} that supports sm_{}.",
                   first / 10 == major && first % 10 > 0
                       ? CudaVersionText(first) + " or a later " + std::to_string(major) + ".x"

@@ -79,13 +79,15 @@ Package* PackageSorter::PackageFor(const std::string& name, const std::string& v
   if (package == nullptr) {
     package = &packages_.emplace_back(Package{.name = renamed ? std::string(known->name) : name,
                                               .path = site.folder,
-                                              .known = known != nullptr ? *known : KnownPackage(),
+
                                               .sites = {site.folder}});
     for (const PythonSite& other : sites_) {
       if (other.home == site.home && other.folder != site.folder)
         package->sites.push_back(other.folder);
     }
   }
+  // One of that name may have come first, as jax does before jaxlib.
+  if (known != nullptr) package->known = *known;
   if (package->version.empty()) package->version = version;
   if (std::ranges::count(package->aliases, alias) == 0) package->aliases.push_back(alias);
   return package;
