@@ -101,7 +101,9 @@ std::string_view UnitName(Unit unit) {
 }
 
 std::string FormatNumber(double value) {
-  return value == std::floor(value) ? fmt::format("{:.0f}", value) : fmt::to_string(value);
+  if (value != std::floor(value)) return fmt::to_string(value);
+  return std::abs(value) < 0x1p63 ? std::to_string(static_cast<int64_t>(value))
+                                  : fmt::format("{:.0f}", value);
 }
 
 std::string FormatQuantity(double value, Unit unit) { return FormatApart(value, value, unit); }

@@ -86,10 +86,12 @@ bool Sampler::RefreshGauges(const Fields& fields) {
     const auto seen = std::ranges::find(observations.sightings(), device.id(),
                                         [](const Sighting& one) { return one.device().id(); });
     for (const Field* field : gauges) {
-      ClearReading(*field, device);
-      seen != observations.sightings().end()
-          ? CopyReading(*field, seen->device(), device)
-          : MarkGap(device, *field, GapOfProbe(kNvmlProbe, observations));
+      CopyReading(
+          *field,
+          seen != observations.sightings().end() ? seen->device() : v1::Device::default_instance(),
+          device);
+      if (seen == observations.sightings().end())
+        MarkGap(device, *field, GapOfProbe(kNvmlProbe, observations));
     }
     DropImpossibleReadings(device);
   }

@@ -1,5 +1,6 @@
 #include "io/encoding/csv.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "model/printable.h"
@@ -10,7 +11,7 @@ namespace lsxpu {
 void CsvRow::AddPlain(std::string_view cell) {
   if (!std::exchange(empty_, false)) line_ += ',';
   // Where the decimal mark is a comma, spreadsheets split at semicolons.
-  if (cell.find_first_of(",;\"") == std::string_view::npos) {
+  if (std::ranges::none_of(cell, [](char c) { return c == ',' || c == ';' || c == '"'; })) {
     line_ += cell;
   } else {
     line_.append("\"").append(ReplaceAll(cell, "\"", "\"\"")).append("\"");
