@@ -113,9 +113,7 @@ v1::Host& Source::Sample(Needs needs, const std::optional<Fields>& fields) {
   needs = WithNumbering(needs);
   if (!sampler_) sampler_ = std::make_unique<Sampler>(Probing(needs));
   v1::Host& host = fields ? sampler_->Read(needs, *fields) : sampler_->Read(needs);
-  // A round that only refreshed some readings has kept the names.
-  if (std::ranges::none_of(host.devices(), &v1::Device::has_tf_name))
-    AssignTfNames(task_, needs.kinds, host);
+  AssignTfNames(task_, needs.kinds, host);
   DeriveFields(needs, host);
   // A warning is said once, and again when the trouble changes.
   const bool first = !std::exchange(sampled_, true);

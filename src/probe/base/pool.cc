@@ -223,11 +223,9 @@ void ProbePool::EndChildren() {
 // Serves every child, so that none stalls on a full pipe. Past the deadline it still takes what
 // has already been sent.
 void ProbePool::ServeUntilEnded(const Probe& awaited) {
-  // Between the quick rounds of a log, a signal ends this process in the same way.
-  std::optional<HeldSignals> signals;
-  if (!request_ || request_->gauges().empty()) signals.emplace();
+  const HeldSignals signals;
   while (awaited.running_) {
-    std::vector<pollfd> sources = {{signals ? signals->fd() : -1, POLLIN, 0}};
+    std::vector<pollfd> sources = {{signals.fd(), POLLIN, 0}};
     for (const Probe& probe : probes_)
       sources.push_back({probe.running_ ? probe.child_->pipe() : -1, POLLIN, 0});
     const auto left = std::chrono::ceil<milliseconds>(deadline_ - Clock::now());
