@@ -6,6 +6,7 @@
 #include "console.h"
 #include "io/encoding/message_writer.h"
 #include "io/files/output_file.h"
+#include "lsxpu/v1/inventory.pb.h"
 
 namespace lsxpu {
 

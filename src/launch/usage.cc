@@ -4,6 +4,7 @@
 
 #include "analysis/health/finding.h"
 #include "analysis/health/news.h"
+#include "model/fields.h"
 #include "model/units.h"
 
 namespace lsxpu {

@@ -12,6 +12,7 @@
 #include <map>
 #include <system_error>
 
+#include "model/inventory.h"
 #include "model/vendors.h"
 
 namespace lsxpu {
