@@ -50,7 +50,7 @@ class Rungs : public Machine, public testing::WithParamInterface<v1::Kind> {
 
   // Of the two cards, in the order of their addresses.
   List Causes() const {
-    const Ran ran = Lsxpu("list --json " + NameOf(vendor_.kind));
+    const Ran ran = OnTheCards("list --json " + NameOf(vendor_.kind));
     List causes;
     const auto answer = nlohmann::json::parse(ran.out);
     for (const auto& device : answer["devices"])
@@ -58,14 +58,16 @@ class Rungs : public Machine, public testing::WithParamInterface<v1::Kind> {
     return causes;
   }
 
-  Ran Lsxpu(const std::string& arguments) const {
+  Ran OnTheCards(const std::string& arguments) const {
     if (vendor_.card_list.empty()) return RunAsLive(arguments);
     // The kernel module's list is in /proc, of which the rest must stay.
     Write("proc.sh", R"(mkdir -p real; mount -n --rbind /proc real; mount -n -t tmpfs none /proc
 mkdir /proc/real; mount -n --rbind real /proc/real
 ln -s real/self real/cpuinfo real/meminfo /proc; cp -r root/proc/driver /proc; exec sh -e live.sh "$@")");
     RunAsLive("--version");
-    return Run("DRIVER=. unshare -rm sh -e proc.sh " + arguments);
+    // LeakSanitizer needs the real /proc.
+    return Run("ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0 DRIVER=. unshare -rm sh -e proc.sh " +
+               arguments);
   }
 
   const Vendor& vendor_ = VendorOf(GetParam());  // NOLINT(*-naming): the tests read it.
@@ -99,7 +101,7 @@ TEST_P(Rungs, ACardThatReadsAsAllOnesIsLost) {
   ASSERT_THAT(before, AllOf(testing::SizeIs(2), Not(testing::Contains("gpu_lost"))));
   Put(Second() + "current_link_width", "63");
   EXPECT_EQ(Causes(), (List{before[0], "gpu_lost"}));
-  EXPECT_THAT(Lsxpu("doctor"), Exits(1, "gpu_lost"));
+  EXPECT_THAT(OnTheCards("doctor"), Exits(1, "gpu_lost"));
   Put(Second() + "power/runtime_status", "suspended");
   EXPECT_EQ(Causes(), before);
 }
@@ -108,7 +110,7 @@ TEST_P(Rungs, ACardThatTheDriverOfItsLikeDidNotTakeHasFailed) {
   const List before = Causes();
   Unbind();
   EXPECT_EQ(Causes(), (List{before[0], "not_in_driver"}));
-  EXPECT_THAT(Lsxpu("doctor"), Exits(1, "not_in_driver"));
+  EXPECT_THAT(OnTheCards("doctor"), Exits(1, "not_in_driver"));
 }
 
 TEST_P(Rungs, ACardThatAGuestHasIsNoneOfOurs) {
@@ -150,7 +152,7 @@ TEST_P(Rungs, WithoutAnyNodeNoCardIsUsable) {
   RemoveNode(1);
   for (const std::string_view node : vendor_.control_nodes) Remove(std::string(node));
   EXPECT_EQ(Causes(), (List{"node_missing", "node_missing"}));
-  EXPECT_THAT(Lsxpu("doctor " + NameOf(vendor_.kind)), Exits(1, "does not exist"));
+  EXPECT_THAT(OnTheCards("doctor " + NameOf(vendor_.kind)), Exits(1, "does not exist"));
 }
 
 INSTANTIATE_TEST_SUITE_P(Each, Rungs, testing::ValuesIn(KindsOnPci()),

@@ -77,10 +77,11 @@ std::vector<RecordEntry> ParseRecord(std::string_view text) {
   return entries;
 }
 
-std::vector<std::string> ParseCondaRecord(const std::string& text) {
+std::vector<std::string> ParseCondaRecord(std::string text) {
   CondaFiles handler;
-  rapidjson::StringStream stream(text.c_str());
-  rapidjson::Reader().Parse<rapidjson::kParseNumbersAsStringsFlag>(stream, handler);
+  rapidjson::InsituStringStream stream(text.data());
+  rapidjson::Reader().Parse<rapidjson::kParseInsituFlag | rapidjson::kParseNumbersAsStringsFlag>(
+      stream, handler);
   if (!handler.whole) throw Error("it is cut short, or has no list of files");
   return std::move(handler.files);
 }

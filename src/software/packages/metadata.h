@@ -19,7 +19,7 @@ struct RecordEntry {
 // Those of a distribution's RECORD that may be binaries, and its import hooks.
 std::vector<RecordEntry> ParseRecord(std::string_view text);
 // The same of a file in conda-meta. Throws Error if it has no list of files.
-std::vector<std::string> ParseCondaRecord(const std::string& text);
+std::vector<std::string> ParseCondaRecord(std::string text);
 
 // The folders that a .pth file adds to the search path.
 std::vector<std::string> ParsePathFile(std::string_view text);

@@ -126,9 +126,9 @@ void PackageSorter::ReadCondaRecords(const std::string& prefix) {
     const std::string label = name.substr(0, name.rfind('-'));
     const size_t dash = label.rfind('-');
     Package* package = PackageFor(label.substr(0, dash), label.substr(dash + 1), site);
-    const std::string text = tree_.Text(PathIn(folder, name)).value_or("");
+    std::string text = tree_.Text(PathIn(folder, name)).value_or("");
     try {
-      for (const std::string& file : ParseCondaRecord(text))
+      for (const std::string& file : ParseCondaRecord(std::move(text)))
         of_conda_[Normalized(PathIn(prefix, file))] = package;
     } catch (const Error& error) {
       throw error.In(Printable(PathIn(folder, name)));
