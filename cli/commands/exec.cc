@@ -124,7 +124,10 @@ class Launcher {
   [[noreturn]] void RunAndReport(const v1::Host& host, const Devices& gpus, JobFile* lock,
                                  const std::function<void()>& become_command) {
     Supervisor supervisor;
-    Watcher watcher(source_.Probing({}), host, gpus);
+    // A driver that hangs may delay the job only briefly, and one that is slow gets its usual time.
+    Watcher watcher(source_.Probing({}), host, gpus,
+                    std::chrono::seconds(3) +
+                        std::min<Queue::Clock::duration>(2 * probe_time_, TimeoutOf(options_)));
     const pid_t command = supervisor.Start([&] {
       try {
         become_command();
@@ -135,11 +138,7 @@ class Launcher {
     });
     if (lock != nullptr) lock->PassTo(command);
     supervisor.Wait();
-    // A driver that hangs may delay the status only briefly, and one that is slow gets its usual
-    // time.
-    const v1::UsageReport report =
-        watcher.Finish(std::chrono::seconds(3) +
-                       std::min<Queue::Clock::duration>(2 * probe_time_, TimeoutOf(options_)));
+    const v1::UsageReport report = watcher.Finish();
     try {
       if (options_.report) WriteAll(STDERR_FILENO, UsageText(report));
       if (options_.report_file) {

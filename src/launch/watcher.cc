@@ -22,22 +22,27 @@ bool IsReadable(int socket, double seconds) {
   return poll(&source, 1, static_cast<int>(std::max(seconds, 0.0) * 1e3)) > 0;
 }
 
-// Its parent shuts the socket when the job has ended. It then sends the tally so far, and the
-// whole.
-void Watch(const ProbeOptions& options, UsageTally tally, ChildProcess::Clock::time_point began,
-           int socket) {
+// A tally is sent when the watcher is ready, when the job has ended, and after the last reading.
+constexpr int kTallies = 3;
+
+// Its parent shuts the socket when the job has ended.
+void Watch(const ProbeOptions& options, UsageTally tally, int socket) {
   constexpr double kBetweenSamples = 0.9;
   // Ctrl-C and Ctrl-Z are for the job.
   setpgid(0, 0);
   Sampler sampler(options);
   const Needs sampled = {GpuKinds(),
                          TopicsOf(UsageTally::SampledFields()) | Topics{v1::TOPIC_EVENTS}};
-  double started = 0;
-  do {
-    started = SecondsSince(began);
+  // The driver tells only of the Xids that arise after this first reading.
+  sampler.Read(sampled);
+  WriteAll(socket, Framed(tally.SoFar()));
+  const auto began = ChildProcess::Clock::now();
+  double due = kBetweenSamples;
+  while (!IsReadable(socket, due - SecondsSince(began))) {
+    due = SecondsSince(began) + kBetweenSamples;
     const v1::Host& host = sampler.Read(sampled, UsageTally::SampledFields());
     tally.AddSample(host, SecondsSince(began));
-  } while (!IsReadable(socket, started + kBetweenSamples - SecondsSince(began)));
+  }
   const double seconds = SecondsSince(began);
   WriteAll(socket, Framed(tally.SoFar()));
   const v1::Host& end = sampler.Read(UsageTally::WholeNeeds() | sampled);
@@ -47,23 +52,35 @@ void Watch(const ProbeOptions& options, UsageTally tally, ChildProcess::Clock::t
 
 }  // namespace
 
-Watcher::Watcher(const ProbeOptions& options, const v1::Host& start, const Devices& gpus)
-    : tally_(start, gpus), process_([&](int socket) { Watch(options, tally_, began_, socket); }) {}
+Watcher::Watcher(const ProbeOptions& options, const v1::Host& start, const Devices& gpus,
+                 std::chrono::duration<double> patience)
+    : patience_(patience),
+      tally_(start, gpus),
+      report_(tally_.SoFar()),
+      process_([&](int socket) { Watch(options, tally_, socket); }) {
+  AwaitTallies(1);
+  began_ = ChildProcess::Clock::now();
+}
 
-v1::UsageReport Watcher::Finish(std::chrono::duration<double> patience) {
+bool Watcher::AwaitTallies(int count) {
+  const auto start = ChildProcess::Clock::now();
+  for (v1::UsageReport next; received_ < count; ++received_) {
+    if (!IsReadable(process_.pipe(), patience_.count() - SecondsSince(start)) ||
+        !ReadFramed(process_.pipe(), next))
+      return false;
+    report_ = next;
+  }
+  return true;
+}
+
+v1::UsageReport Watcher::Finish() {
   const double seconds = SecondsSince(began_);
   shutdown(process_.pipe(), SHUT_WR);
-  v1::UsageReport report = tally_.SoFar();
-  int received = 0;
-  for (v1::UsageReport next;
-       received < 2 &&
-       IsReadable(process_.pipe(), seconds + patience.count() - SecondsSince(began_)) &&
-       ReadFramed(process_.pipe(), next);
-       ++received)
-    report = next;
+  const bool whole = AwaitTallies(kTallies);
+  v1::UsageReport report = report_;
   // In a container there may be nobody to reap an orphan.
-  if (received == 2) process_.Reap(ChildProcess::Clock::now() + std::chrono::milliseconds(500));
-  if (received < 2)
+  if (whole) process_.Reap(ChildProcess::Clock::now() + std::chrono::milliseconds(500));
+  if (!whole)
     *report.add_findings() =
         MakeFinding("probe_failed", v1::SEVERITY_UNKNOWN,
                     "the driver gave no answer at the job's end", "Run lsxpu doctor.");

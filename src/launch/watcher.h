@@ -8,18 +8,25 @@
 
 namespace lsxpu {
 
-// Reads the GPUs while a job runs, in a process of its own, so that no driver holds up the job.
+// Reads the GPUs while a job runs, in a process of its own, so that no driver can make it hang.
 class Watcher {
  public:
-  // `start` is the reading on which `gpus` were chosen.
-  Watcher(const ProbeOptions& options, const v1::Host& start, const Devices& gpus);
+  // `start` is the reading on which `gpus` were chosen. Returns when the job may begin. Here and
+  // in Finish, it waits no longer than `patience` for the driver.
+  Watcher(const ProbeOptions& options, const v1::Host& start, const Devices& gpus,
+          std::chrono::duration<double> patience);
 
-  // Once the job has ended. Waits no longer than this for the last reading.
-  v1::UsageReport Finish(std::chrono::duration<double> patience);
+  // Once the job has ended.
+  v1::UsageReport Finish();
 
  private:
-  ChildProcess::Clock::time_point began_ = ChildProcess::Clock::now();
+  bool AwaitTallies(int count);
+
+  std::chrono::duration<double> patience_;
+  ChildProcess::Clock::time_point began_;
   UsageTally tally_;
+  v1::UsageReport report_;
+  int received_ = 0;
   ChildProcess process_;
 };
 

@@ -15,7 +15,6 @@ class JobReport : public Machine {
   printf '%s\n' "$@" >>driver.conf; : >calls
   until (($(grep -c nvmlDeviceGetUtilizationRates calls) > 4)); do sleep 0.02; done
 }
-until grep -q nvmlEventSetWait calls; do sleep 0.02; done
 )sh");
   }
 
@@ -59,6 +58,12 @@ TEST_F(JobReport, TellsOnlyTheErrorsThatAroseOnItsCards) {
 
 TEST_F(JobReport, TakesXidsFromTheDriverWhereTheLogIsClosed) {
   EXPECT_THAT(Reported("change '1.xid_event = 31'", ".findings[].message"), Exits(0, "Xid 31"));
+}
+
+TEST_F(JobReport, MissesNoXidOfTheJobsFirstMoment) {
+  Driver("nvmlEventSetCreate = sleep 300");
+  EXPECT_THAT(Reported("echo '1.xid_event = 31' >>driver.conf", ".findings[].message"),
+              Exits(0, "Xid 31"));
 }
 
 TEST_F(JobReport, PassesOnTheStatusAndTheFatalSignal) {
