@@ -18,13 +18,6 @@ void RefuseIf(bool lacking, const FieldDescriptor& field, const char* what) {
 
 }  // namespace
 
-void RequireWritableAsJson(const FieldDescriptor& field) {
-  const bool fixed =
-      field.type() == FieldDescriptor::TYPE_DOUBLE || field.type() == FieldDescriptor::TYPE_FIXED64;
-  RefuseIf(field.is_repeated() && fixed, field, "a list of 8-byte numbers");
-  RefuseIf(field.is_packable() && !field.is_packed(), field, "a list that is not packed");
-}
-
 void RequireReadableFromJson(const google::protobuf::Descriptor& message) {
   // The reader keeps a bit for each field that it has seen.
   constexpr int kMostFields = 256;

@@ -1,12 +1,11 @@
-// The shapes of field that the JSON code of src/io does not handle. Both throw std::runtime_error.
+// The shapes of field that the JSON reader of src/io does not handle.
 #pragma once
 
 #include <google/protobuf/descriptor.h>
 
 namespace lsxpu {
 
-void RequireWritableAsJson(const google::protobuf::FieldDescriptor& field);
-// With the messages that it holds.
+// With the messages that it holds. Throws std::runtime_error.
 void RequireReadableFromJson(const google::protobuf::Descriptor& message);
 
 }  // namespace lsxpu

@@ -49,6 +49,47 @@ bool IsAlwaysInJson(const FieldDescriptor& field) {
   return !field.has_presence() && !zero_is_unknown;
 }
 
+std::string ClassOf(const pb::Descriptor& type) {
+  return "::" + ReplaceAll(type.full_name(), ".", "::");
+}
+
+std::string GetterOf(const FieldDescriptor& field) {
+  if (field.containing_type()->options().map_entry()) return "nullptr";
+  // protoc puts an underscore after a keyword.
+  const std::string name(field.name() == "class" ? "class_" : field.lowercase_name());
+  std::string_view code = "Add(owner.@(), values);";
+  if (field.is_map()) {
+    code =
+        "for (const auto& entry : owner.@()) Add(entry.first, values), Add(entry.second, values);";
+  } else if (field.is_repeated()) {
+    code = "for (const auto& item : owner.@()) Add(item, values);";
+  } else if (field.has_presence()) {
+    code = "if (owner.has_@()) Add(owner.@(), values);";
+  } else if (!IsAlwaysInJson(field)) {
+    code = "if (IsSet(owner.@())) Add(owner.@(), values);";
+  }
+  return fmt::format(
+      "[](const Message& from, FieldValues& values) {{ const auto& owner = static_cast<const "
+      "{}&>(from); {} }}",
+      ClassOf(*field.containing_type()), ReplaceAll(code, "@", name));
+}
+
+constexpr const char* kPreamble = R"(#include <bit>
+#include <stdexcept>
+#include <typeinfo>
+#include "io/encoding/schema.h"
+namespace lsxpu {
+using google::protobuf::Message;
+template <typename T> bool IsSet(const T& value) { return value != T(); }
+template <typename T> [[gnu::noinline]] void Add(T value, FieldValues& values) requires std::is_scalar_v<T> {
+  if constexpr (std::is_floating_point_v<T>) values.emplace_back().number = std::bit_cast<uint64_t>(value);
+  else values.emplace_back().number = static_cast<uint64_t>(value);
+}
+[[gnu::noinline]] static void Add(const std::string& text, FieldValues& values) { values.emplace_back().text = text; }
+[[gnu::noinline]] static void Add(const Message& record, FieldValues& values) { values.emplace_back().record = &record; }
+}
+)";
+
 class SchemaGenerator {
  public:
   void AddFile(const pb::FileDescriptor& file) {
@@ -57,8 +98,7 @@ class SchemaGenerator {
   }
 
   std::string Source() const {
-    return "#include <stdexcept>\n#include <typeinfo>\n#include \"io/encoding/schema.h\"\n" +
-           includes_ + "namespace lsxpu {\n" + tables_ +
+    return kPreamble + includes_ + "namespace lsxpu {\n" + tables_ +
            "const Schema& SchemaOf(const google::protobuf::Message& message) {\n"
            "const std::type_info& type = typeid(message);\n" +
            look_ups_ + "throw std::logic_error(\"a message has no schema\");\n}\n}\n";
@@ -88,20 +128,20 @@ class SchemaGenerator {
     std::string fields;
     for (int i = 0; i < type.field_count(); ++i) {
       const FieldDescriptor& field = *type.field(i);
-      RequireWritableAsJson(field);
       fields += fmt::format(
-          "{{\"{}\", {}, SchemaField::Type::{}, {}, {}, {}, {}}},\n", field.name(), field.number(),
-          SchemaTypeOf(field), field.is_repeated(), IsAlwaysInJson(field),
+          "{{\"{}\", {}, SchemaField::Type::{}, {}, {}, {}, {}, {}}},\n", field.name(),
+          field.number(), SchemaTypeOf(field), field.is_repeated(),
+          field.is_repeated() && IsAlwaysInJson(field),
           field.enum_type() != nullptr ? AddEnum(*field.enum_type()) : "{}",
-          field.message_type() != nullptr ? "&" + AddMessage(*field.message_type()) : "nullptr");
+          field.message_type() != nullptr ? "&" + AddMessage(*field.message_type()) : "nullptr",
+          GetterOf(field));
     }
     if (!fields.empty())
       tables_ += fmt::format("constexpr SchemaField {}_fields[] = {{{}}};\n", table, fields);
     tables_ += fmt::format("constexpr Schema {} = {{{}}};\n", table,
                            fields.empty() ? "" : table + "_fields");
     if (!type.options().map_entry())
-      look_ups_ += fmt::format("if (type == typeid(::{})) return {};\n",
-                               ReplaceAll(type.full_name(), ".", "::"), table);
+      look_ups_ += fmt::format("if (type == typeid({})) return {};\n", ClassOf(type), table);
     return table;
   }
 

@@ -19,16 +19,14 @@ void Vet(const std::string& field) {
       &file);
   google::protobuf::DescriptorPool pool;
   const google::protobuf::Descriptor& message = *pool.BuildFile(file)->message_type(0);
-  RequireWritableAsJson(*message.field(0));
   RequireReadableFromJson(message);
 }
 
-TEST(JsonLimits, RefuseWhatTheReaderOrTheWriterLacks) {
+TEST(JsonLimits, RefuseWhatTheReaderLacks) {
   EXPECT_NO_THROW(Vet("type: TYPE_DOUBLE"));
   EXPECT_NO_THROW(Vet("label: LABEL_REPEATED type: TYPE_MESSAGE type_name: 'Inner'"));
   EXPECT_THROW(Vet("type: TYPE_INT32"), std::runtime_error);
   EXPECT_THROW(Vet("type: TYPE_MESSAGE type_name: 'Inner'"), std::runtime_error);
-  EXPECT_THROW(Vet("label: LABEL_REPEATED type: TYPE_DOUBLE"), std::runtime_error);
 }
 
 }  // namespace

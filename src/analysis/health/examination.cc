@@ -38,10 +38,11 @@ Outcome Run(const HealthCheck& check, CheckInput::Scope scope) {
     if (outcome.failed == nullptr && failed != fields.end()) outcome.failed = *failed;
   };
   note_first_failed(check.fields);
-  if (std::ranges::any_of(check.fields, is_known)) outcome.draft = check.judge(input);
+  const auto first_known = std::ranges::find_if(check.fields, is_known);
+  if (first_known != check.fields.end()) outcome.draft = check.judge(input);
   note_first_failed(scope.consulted);
   if (outcome.draft && outcome.draft->severity <= v1::SEVERITY_SKIPPED &&
-      (outcome.failed != nullptr || !is_known(check.fields.front())))
+      (outcome.failed != nullptr || first_known != check.fields.begin()))
     outcome.draft.reset();
   return outcome;
 }

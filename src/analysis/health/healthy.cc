@@ -33,9 +33,11 @@ void DeriveHealthy(v1::Host& host) {
     ClearReading(field::kHealthy, device);
     device.clear_failures();
     device.clear_warnings();
-    const v1::Finding state = JudgeState(device, host, {});
-    if (device.state() == v1::STATE_BROKEN || state.severity() == v1::SEVERITY_FAILURE)
-      device.add_failures(state.id());
+    if (device.state() != v1::STATE_USABLE) {
+      const v1::Finding state = JudgeState(device, host, {});
+      if (device.state() == v1::STATE_BROKEN || state.severity() == v1::SEVERITY_FAILURE)
+        device.add_failures(state.id());
+    }
     for (const v1::Finding& finding : health.findings) {
       if (finding.severity() == v1::SEVERITY_FAILURE) device.add_failures(finding.id());
       if (finding.severity() == v1::SEVERITY_WARNING) device.add_warnings(finding.id());

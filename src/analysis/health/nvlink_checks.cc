@@ -124,10 +124,10 @@ std::optional<FindingDraft> JudgeFabric(const CheckInput& card) {
              "GPU ({reset})."}};
   }
   const auto clique = card[field::kFabricClique];
+  const auto cluster = card[field::kFabricCluster];
   const auto is_apart = [&](const CheckInput& other) {
-    return other[field::kFabricClique] &&
-           (other[field::kFabricClique] != clique ||
-            other[field::kFabricCluster] != card[field::kFabricCluster]);
+    const auto others = other[field::kFabricClique];
+    return others && (others != clique || other[field::kFabricCluster] != cluster);
   };
   if (clique && std::ranges::any_of(card.LikeCards(), is_apart)) {
     return {{v1::SEVERITY_WARNING,

@@ -69,6 +69,7 @@ Prescription PrescriptionFor(v1::Cause cause, v1::Kind kind) {
 }
 
 std::string FillRemedy(std::string_view remedy, const v1::Device& card) {
+  if (!Contains(remedy, "{")) return std::string(remedy);
   const std::string_view reset = VendorOf(card).reset_command;
   const std::string text =
       reset.empty() ? ReplaceAll(remedy, " ({reset})", "") : ReplaceAll(remedy, "{reset}", reset);

@@ -10,7 +10,7 @@
 #include <cmath>
 #include <vector>
 
-#include "io/encoding/wire_message.h"
+#include "io/encoding/wire_format.h"
 #include "model/error.h"
 #include "model/printable.h"
 #include "model/strings.h"

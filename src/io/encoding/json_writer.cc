@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <map>
@@ -14,51 +15,62 @@ namespace {
 // Its appends are inlined, which those of std::string are not.
 class JsonText {
  public:
-  void operator+=(char c) { buffer_.push_back(c); }
-  void operator+=(std::string_view text) {
-    buffer_.resize(buffer_.size() + text.size());
-    std::ranges::copy(text, buffer_.end() - text.size());
+  void operator+=(char c) { *Extend(1) = c; }
+  void operator+=(std::string_view text) { text.copy(Extend(text.size()), text.size()); }
+  // For text that needs no escaping.
+  void AppendQuoted(std::string_view text) {
+    char* start = Extend(text.size() + 2);
+    *start = '"';
+    start[1 + text.copy(start + 1, text.size())] = '"';
   }
   bool IsAtOpening() const { return buffer_.end()[-1] == '{' || buffer_.end()[-1] == '['; }
   std::string_view text() const { return {buffer_.data(), buffer_.size()}; }
 
  private:
+  char* Extend(size_t size) {
+    buffer_.resize(buffer_.size() + size);
+    return buffer_.end() - size;
+  }
+
   fmt::basic_memory_buffer<char, 4096> buffer_;
 };
 
 void AppendJsonString(std::string_view text, JsonText& out) {
-  const auto plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
-  if (std::ranges::all_of(text, plain)) {
-    out += '"';
-    out += text;
-    out += '"';
+  static constexpr auto kIsPlain = [] {
+    std::array<bool, 256> plain = {};
+    for (size_t c = ' '; c <= '~'; ++c) plain[c] = c != '"' && c != '\\';
+    return plain;
+  }();
+  if (std::ranges::all_of(text, [](unsigned char c) { return kIsPlain[c]; })) {
+    out.AppendQuoted(text);
   } else {
     // Escaping all that is not ASCII also keeps 8-bit control codes from a terminal.
     out += nlohmann::json(text).dump(-1, ' ', true, nlohmann::json::error_handler_t::replace);
   }
 }
 
-JsonIndent Deeper(JsonIndent indent) { return indent ? JsonIndent(*indent + 1) : indent; }
+JsonIndent Deeper(JsonIndent indent) { return indent == kOneLine ? kOneLine : indent + 1; }
 
 void AppendBreak(JsonIndent indent, JsonText& out) {
-  if (indent) out += '\n' + std::string(2 * static_cast<size_t>(*indent), ' ');
+  out += '\n';
+  for (int level = 0; level < indent; ++level) out += "  ";
 }
 
 // Goes before each member of an object or array that was opened at `indent`.
-void AppendSeparator(JsonIndent indent, JsonText& out) {
+inline void AppendSeparator(JsonIndent indent, JsonText& out) {
   if (!out.IsAtOpening()) out += ',';
-  AppendBreak(Deeper(indent), out);
+  if (indent != kOneLine) AppendBreak(indent + 1, out);
 }
 
 void AppendKey(std::string_view key, JsonIndent indent, JsonText& out) {
   AppendSeparator(indent, out);
   AppendJsonString(key, out);
   out += ':';
-  if (indent) out += ' ';
+  if (indent != kOneLine) out += ' ';
 }
 
 void AppendClose(char bracket, JsonIndent indent, JsonText& out) {
-  if (!out.IsAtOpening()) AppendBreak(indent, out);
+  if (indent != kOneLine && !out.IsAtOpening()) AppendBreak(indent, out);
   out += bracket;
 }
 
@@ -70,43 +82,39 @@ void AppendInteger(Integer value, JsonText& out) {
 
 void AppendEnum(const SchemaField& field, int number, JsonText& out) {
   const auto known = std::ranges::find(field.words, number, &EnumWord::number);
-  known == field.words.end() ? AppendInteger(number, out) : AppendJsonString(known->word, out);
+  known == field.words.end() ? AppendInteger(number, out) : out.AppendQuoted(known->word);
 }
 
-void AppendValue(const SchemaField& field, const WireValue& value, JsonIndent indent,
+void AppendField(const SchemaField& field, const FieldValues& values, JsonIndent indent,
                  JsonText& out);
 
-void AppendField(const WireMessage& message, const SchemaField& field, JsonIndent indent,
-                 JsonText& out);
-
-void AppendObject(const Schema& schema, std::string_view bytes, JsonIndent indent, JsonText& out) {
-  const WireMessage message(bytes);
+void AppendObject(const Schema& schema, const google::protobuf::Message& message, JsonIndent indent,
+                  JsonText& out) {
+  FieldValues values;
+  values.reserve(32);
   out += '{';
   for (const SchemaField& field : schema.fields) {
-    const auto values = message.ValuesOf(field);
+    values.clear();
+    field.get(message, values);
     if (values.empty() && !field.always) continue;
-    // A field's name needs no escaping.
     AppendSeparator(indent, out);
-    out += '"';
-    out += field.name;
-    out += '"';
+    out.AppendQuoted(field.name);
     out += ':';
-    if (indent) out += ' ';
-    field.repeated || values.empty() ? AppendField(message, field, Deeper(indent), out)
-                                     : AppendValue(field, values.back(), Deeper(indent), out);
+    if (indent != kOneLine) out += ' ';
+    AppendField(field, values, Deeper(indent), out);
   }
   AppendClose('}', indent, out);
 }
 
-void AppendValue(const SchemaField& field, const WireValue& value, JsonIndent indent,
+void AppendValue(const SchemaField& field, const FieldValue& value, JsonIndent indent,
                  JsonText& out) {
   using Type = SchemaField::Type;
   switch (field.type) {
     case Type::kText:
-      AppendJsonString(value.bytes, out);
+      AppendJsonString(value.text, out);
       break;
     case Type::kBool:
-      out += value.number != 0 ? "true" : "false";
+      value.number != 0 ? out += "true" : out += "false";
       break;
     case Type::kUint32:
     case Type::kUint64:
@@ -123,7 +131,7 @@ void AppendValue(const SchemaField& field, const WireValue& value, JsonIndent in
       break;
     case Type::kMessage:
     case Type::kMap:
-      AppendObject(*field.message, value.bytes, indent, out);
+      AppendObject(*field.message, *value.record, indent, out);
       break;
     case Type::kDouble: {
       const auto number = std::bit_cast<double>(value.number);
@@ -132,18 +140,14 @@ void AppendValue(const SchemaField& field, const WireValue& value, JsonIndent in
   }
 }
 
-void AppendMap(const Schema& of_entry, std::span<const WireValue> entries, JsonIndent indent,
+void AppendMap(const Schema& of_entry, const FieldValues& entries, JsonIndent indent,
                JsonText& out) {
-  const SchemaField& key_field = of_entry.fields.front();
-  std::map<std::string, WireValue> sorted;
-  for (const WireValue& bytes : entries) {
-    const WireMessage entry(bytes.bytes);
-    const WireValue key = entry.ValueOf(key_field);
-    sorted[key_field.type == SchemaField::Type::kText
-               ? std::string(key.bytes)
-               : std::to_string(static_cast<int64_t>(key.number))] =
-        entry.ValueOf(of_entry.fields.back());
-  }
+  const bool by_text = of_entry.fields.front().type == SchemaField::Type::kText;
+  std::map<std::string, FieldValue> sorted;
+  for (size_t key = 0; key < entries.size(); key += 2)
+    sorted.emplace(by_text ? std::string(entries[key].text)
+                           : std::to_string(static_cast<int64_t>(entries[key].number)),
+                   entries[key + 1]);
   out += '{';
   for (const auto& [name, value] : sorted) {
     AppendKey(name, indent, out);
@@ -152,45 +156,44 @@ void AppendMap(const Schema& of_entry, std::span<const WireValue> entries, JsonI
   AppendClose('}', indent, out);
 }
 
-void AppendList(const SchemaField& field, std::span<const WireValue> items, JsonIndent indent,
+void AppendList(const SchemaField& field, const FieldValues& items, JsonIndent indent,
                 JsonText& out) {
   // A list of words stays on one line.
-  const JsonIndent layout = field.message != nullptr ? indent : std::nullopt;
+  const JsonIndent layout = field.message != nullptr ? indent : kOneLine;
   out += '[';
-  for (const WireValue& item : items) {
+  for (const FieldValue& item : items) {
     AppendSeparator(layout, out);
-    if (indent && !layout && &item != items.data()) out += ' ';
+    if (indent != layout && &item != items.data()) out += ' ';
     AppendValue(field, item, Deeper(indent), out);
   }
   AppendClose(']', layout, out);
 }
 
-void AppendField(const WireMessage& message, const SchemaField& field, JsonIndent indent,
+void AppendField(const SchemaField& field, const FieldValues& values, JsonIndent indent,
                  JsonText& out) {
   if (!field.repeated) {
-    AppendValue(field, message.ValueOf(field), indent, out);
+    AppendValue(field, values.front(), indent, out);
   } else if (field.type == SchemaField::Type::kMap) {
-    AppendMap(*field.message, message.ValuesOf(field), indent, out);
-  } else if (WireTypeOf(field) == kLength) {
-    AppendList(field, message.ValuesOf(field), indent, out);
+    AppendMap(*field.message, values, indent, out);
   } else {
-    const auto lists = message.ValuesOf(field);
-    AppendList(field, Unpacked(lists.empty() ? WireValue() : lists.front()), indent, out);
+    AppendList(field, values, indent, out);
   }
 }
 
 }  // namespace
 
-void AppendJsonField(const WireMessage& message, const SchemaField& field, JsonIndent indent,
-                     std::string& out) {
+std::string JsonOfField(const google::protobuf::Message& message, const SchemaField& field,
+                        JsonIndent indent) {
+  FieldValues values;
+  field.get(message, values);
   JsonText json;
-  AppendField(message, field, indent, json);
-  out += json.text();
+  if (!values.empty() || field.always) AppendField(field, values, indent, json);
+  return std::string(json.text());
 }
 
 void AppendJson(const google::protobuf::Message& message, JsonIndent indent, std::string& out) {
   JsonText json;
-  AppendObject(SchemaOf(message), message.SerializeAsString(), indent, json);
+  AppendObject(SchemaOf(message), message, indent, json);
   // With room for a line's end.
   out.reserve(out.size() + json.text().size() + 1);
   out += json.text();

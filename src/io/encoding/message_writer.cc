@@ -45,19 +45,18 @@ std::string ToProtoJson(const pb::Message& message) {
 }
 
 std::string CsvLine(const pb::Message& row, unsigned last_column) {
-  const std::string bytes = row.SerializeAsString();
-  const WireMessage message(bytes);
   CsvRow cells;
   for (const SchemaField& field : SchemaOf(row).fields) {
     if (field.number > last_column) continue;
     if (field.type == SchemaField::Type::kText) {
       std::vector<std::string> texts;
-      for (const WireValue& value : message.ValuesOf(field)) texts.emplace_back(value.bytes);
+      FieldValues values;
+      field.get(row, values);
+      for (const FieldValue& value : values) texts.emplace_back(value.text);
       cells.AddText(Join(texts, "; "));
       continue;
     }
-    std::string cell;
-    if (HasJsonField(message, field)) AppendJsonField(message, field, std::nullopt, cell);
+    const std::string cell = JsonOfField(row, field, kOneLine);
     cells.AddPlain(field.words.empty() ? cell : ReplaceAll(cell, "\"", ""));
   }
   return cells.Finish();
@@ -73,7 +72,7 @@ std::string Encode(const pb::Message& message, Format format) {
   }
   if (format == Format::kProtojson) return ToProtoJson(message) + "\n";
   if (!IsJson(format)) return ToTextFormat(message, 0);
-  AppendJson(message, format == Format::kJson ? JsonIndent(0) : std::nullopt, out);
+  AppendJson(message, format == Format::kJson ? 0 : kOneLine, out);
   out += '\n';
   return out;
 }
@@ -105,7 +104,7 @@ std::string ReportWriter::EncodeRow(const pb::Message& row) const {
   switch (layout_.format) {
     case Format::kJson: {
       std::string text = layout_.one_line ? "" : "\n    ";
-      AppendJson(row, layout_.one_line ? std::nullopt : JsonIndent(2), text);
+      AppendJson(row, layout_.one_line ? kOneLine : 2, text);
       return text;
     }
     case Format::kJsonl:
@@ -144,12 +143,11 @@ void ReportWriter::Finish(const pb::Message& rest) {
   } else if (layout_.format == Format::kJson) {
     const bool flat = layout_.one_line;
     text_ += flat || count_ == 0 ? "]" : "\n  ]";
-    const std::string bytes = rest.SerializeAsString();
-    const WireMessage message(bytes);
     for (const SchemaField& field : SchemaOf(rest).fields) {
-      if (&field == &rows_ || !HasJsonField(message, field)) continue;
+      const std::string value = JsonOfField(rest, field, flat ? kOneLine : 1);
+      if (&field == &rows_ || value.empty()) continue;
       text_.append(flat ? ",\"" : ",\n  \"").append(field.name).append(flat ? "\":" : "\": ");
-      AppendJsonField(message, field, flat ? std::nullopt : JsonIndent(1), text_);
+      text_ += value;
     }
     text_ += flat ? "}\n" : "\n}\n";
   }

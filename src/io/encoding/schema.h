@@ -1,6 +1,6 @@
-// The layout of each message, which the build makes from the .proto files. JSON is turned from and
-// into protobuf's wire format with these tables, since protobuf's own descriptors take longer to
-// build than all the rest of a run.
+// The layout of each message, which the build makes from the .proto files. JSON is read and written
+// with these tables, since protobuf's own descriptors take longer to build than all the rest of a
+// run.
 #pragma once
 
 #include <google/protobuf/message.h>
@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <span>
 #include <string_view>
+#include <vector>
 
 namespace lsxpu {
 
@@ -17,6 +18,15 @@ struct EnumWord {
   std::string_view name;
   std::string_view word;
 };
+
+// The member that suits the field's type is set. A double is kept as its bits.
+struct FieldValue {
+  uint64_t number = 0;
+  std::string_view text;
+  const google::protobuf::Message* record = nullptr;
+};
+
+using FieldValues = std::vector<FieldValue>;
 
 struct Schema;
 
@@ -39,11 +49,13 @@ struct SchemaField {
   uint32_t number;
   Type type;
   bool repeated;
-  // Whether JSON has it even when it is zero or empty.
+  // Whether JSON has a list even when it is empty.
   bool always;
   std::span<const EnumWord> words;
   // For a map, of its entries: a key and a value.
   const Schema* message;
+  // Appends the values that JSON shows, and for a map each key before its value. Null in an entry.
+  void (*get)(const google::protobuf::Message& from, FieldValues& values);
 };
 
 // In the order of their declaration.

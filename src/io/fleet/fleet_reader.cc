@@ -116,7 +116,8 @@ class FleetReader {
       return ParseBatch(task->first, std::move(task->second), work_);
     };
     pending_.push_back(std::async(policy, parse));
-    while (pending_.size() > threads_) Deliver();
+    // More than there are cores, so that none idles while the oldest batch ends.
+    while (pending_.size() > 2 * threads_) Deliver();
   }
 
   void Drain() {

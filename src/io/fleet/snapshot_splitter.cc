@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "io/encoding/message_reader.h"
-#include "io/encoding/wire_message.h"
+#include "io/encoding/wire_format.h"
 #include "model/error.h"
 #include "model/printable.h"
 #include "model/strings.h"
