@@ -34,7 +34,7 @@ void Watch(const ProbeOptions& options, UsageTally tally, int socket) {
   const Needs sampled = {GpuKinds(),
                          TopicsOf(UsageTally::SampledFields()) | Topics{v1::TOPIC_EVENTS}};
   // The driver tells only of the Xids that arise after this first reading.
-  sampler.Read(sampled);
+  sampler.Read({GpuKinds(), {v1::TOPIC_EVENTS}});
   WriteAll(socket, Framed(tally.SoFar()));
   const auto began = ChildProcess::Clock::now();
   double due = kBetweenSamples;

@@ -215,6 +215,8 @@ ok    4 other files run on cuda:0-7 (sm_90))");
   Write("ptx.so", CudaLibrary(Ptx(80, 0, 80)));
   EXPECT_THAT(Run("lsxpu fits ptx.so"), Exits(0));
   EXPECT_THAT(Run("CUDA_DISABLE_PTX_JIT=1 lsxpu fits ptx.so"), Exits(1, "forbids JIT"));
+  EXPECT_THAT(Run("CUDA_VISIBLE_DEVICES= lsxpu fits lib/a"), Exits(1, "With --all"));
+  EXPECT_THAT(Run("CUDA_VISIBLE_DEVICES= lsxpu fits lib/a --all"), Exits(0));
   Driver("cuInit = crash\nnvmlInit_v2 = crash");
   EXPECT_THAT(Run("lsxpu fits lib/a"), Exits(3));
 }

@@ -108,8 +108,12 @@ std::vector<v1::Fit> Fits::OnHost(const v1::Host& host, const Selected& selected
       for (const v1::Device* gpu : gpus) rows.back().add_devices(gpu->name());
     }
   }
-  if (const ExplainedTruth judgement = Judge(selected, {}); judgement.truth != Truth::kTrue)
+  if (const ExplainedTruth judgement = Judge(selected, {}); judgement.truth != Truth::kTrue) {
     rows.push_back(FitOfVerdict(VerdictOf(judgement.truth), judgement.reason));
+    if (judgement.truth == Truth::kFalse && !selected.unusable.empty())
+      rows.back().set_remedy(
+          "`lsxpu doctor` tells how to make the GPU usable. With --all, fits judges it as it is.");
+  }
   if (const v1::ProbeReport* probe = code_only_ ? nullptr : FindFailedProbe(host, kCpuKind);
       probe != nullptr && !like_gpus.empty())
     rows.push_back(
