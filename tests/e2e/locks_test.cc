@@ -27,7 +27,8 @@ finish() { touch $1.end; wait $(cat $1.pid); }
   ~Locks() override { Run("touch all.end; kill -9 $(cat *.pid)"); }
 
   Ran WithJobs(const std::string& script) const {
-    return Run("rm -f *.{end,runs,pid}; source jobs\n" + script);
+    // The jobs of the last script may not have died yet.
+    return Run("rm -rf locks *.{end,runs,pid,said}; source jobs\n" + script);
   }
 };
 

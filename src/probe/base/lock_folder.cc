@@ -85,6 +85,7 @@ ValueOrGap<std::vector<Job>> ReadJobs(bool tidy) {
       folder ? fdopendir(fcntl(folder.get(), F_DUPFD_CLOEXEC, 0)) : nullptr);
   if (!listing) return Gap{Known::kFailed, LockFolderComplaint()};
   const std::string held = GetEnv(kHeldVariable).value_or("");
+  int fresh_starts = 3;
   while (const dirent* entry = readdir(listing.get())) {
     Job job = {entry->d_name};
     if (!job.file.starts_with(kJobFilePrefix)) continue;
@@ -92,6 +93,11 @@ ValueOrGap<std::vector<Job>> ReadJobs(bool tidy) {
                                      O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
     if (!file && (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == EIO))
       return Gap{Known::kFailed, LockFolderComplaint()};
+    // A waiter replaces its file by a new one, which this listing may lack.
+    if (!file && errno == ENOENT && fresh_starts-- > 0) {
+      jobs.clear();
+      rewinddir(listing.get());
+    }
     struct stat status = {};
     if (!file || fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode)) continue;
     std::string bytes(std::min(static_cast<size_t>(status.st_size), kLongestRecord), '\0');
