@@ -92,7 +92,7 @@ TEST_F(FitsCommand, TwoPercentOfTheModulesMustRun) {
   EXPECT_THAT(On("sm_103", "file"), Exits(0, "it has PTX"));
   Write("file", Archive({"odd", Library({{".nv_fatbin", old}}), CudaLibrary(Cubin(80)),
                          CudaLibrary(Cubin(100))}));
-  EXPECT_THAT(On("sm_103", "file"), Exits(3, "1 of its 51"));
+  EXPECT_THAT(On("sm_103", "file"), Exits(3, "only 1 of 51 modules"));
 }
 
 TEST_F(FitsCommand, AllPartsOfASeparatelyCompiledProgramNeedABuild) {
@@ -137,7 +137,8 @@ TEST_F(FitsCommand, HipCodeNeedsItsProcessorAndItsFeatures) {
     Write("file",
           HipLibrary(PackedBundle(version, false, Bundle({"gfx1030"})) + std::string(999, '\0') +
                      PackedBundle(version, true, Bundle({"gfx1030", "gfx1201"}))));
-    EXPECT_THAT(On("gfx1201", "file"), Exits(0, "has code for this GPU")) << version;
+    EXPECT_THAT(On("gfx1201", "file"), Exits(0, "has code for this GPU (1 of 2 modules)"))
+        << version;
   }
 }
 

@@ -31,18 +31,18 @@ v1::Fit FitOfCounts(RunCounts counts) {
   fit.set_verdict(run * kOneIn >= total ? v1::VERDICT_PASS : v1::VERDICT_UNKNOWN);
   if (counts[Runs::kNo] == total) fit.set_verdict(v1::VERDICT_FAIL);
 
-  // The counts are told only where they are the reason.
+  const std::string share = fmt::format("{} of {}", run, Counted(total, "module"));
   std::string message = "it has no code that runs on this GPU";
   if (fit.verdict() == v1::VERDICT_PASS) {
     message = fit.native() * kOneIn >= total
                   ? "it has code for this GPU"
                   : "it has PTX, which the driver compiles for this GPU at the first run";
   } else if (fit.verdict() == v1::VERDICT_UNKNOWN) {
-    message = fmt::format("{} of its {} {} sure to run on this GPU",
-                          run == 0 ? "none" : "only " + std::to_string(run),
-                          Counted(total, "module"), run <= 1 ? "is" : "are");
+    message = fmt::format("{}{} {} sure to run on this GPU", run == 0 ? "" : "only ", share,
+                          run == 1 ? "is" : "are");
     if (fit.unknown() > 0) message += fmt::format(", and {} may run", fit.unknown());
   }
+  if (fit.verdict() != v1::VERDICT_UNKNOWN && total > 1) message += " (" + share + ")";
   fit.set_message(message);
   return fit;
 }
