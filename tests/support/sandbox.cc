@@ -54,7 +54,13 @@ Sandbox::~Sandbox() {
     if (entry.path().filename().string().starts_with(".sanitizer"))
       ADD_FAILURE() << Slurp(entry.path());
   }
-  std::filesystem::remove_all(folder_);
+  // A job's last process may still be removing or writing a file.
+  std::error_code error;
+  for (int tries = 0; tries < 100; ++tries) {
+    std::filesystem::remove_all(folder_, error);
+    if (!error) return;
+  }
+  ADD_FAILURE() << "cannot remove " << folder_ << ": " << error.message();
 }
 
 Ran Sandbox::Run(const std::string& script) const {
