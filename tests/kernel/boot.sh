@@ -38,10 +38,11 @@ chmod +x init
 find . | cpio --create --format newc --quiet >../initramfs
 
 read -ra machine < <(sed -n 's/^# qemu: //p' "$here/$2.sh" | xargs)
-# The guest's second serial port leads to QEMU's monitor.
+# The guest's second serial port leads to QEMU's monitor. On a busy host, the kernel's check of its
+# timer would fail and stop the boot.
 timeout 500 qemu-system-x86_64 -accel tcg,thread=single -nic none -nodefaults -no-reboot -display none \
   -kernel "$kernel/boot/vmlinuz-$release" -initrd ../initramfs \
-  -append 'console=ttyS0 loglevel=1 panic=-1 intel_iommu=on pcie_ports=native mitigations=off' \
+  -append 'console=ttyS0 loglevel=1 panic=-1 intel_iommu=on pcie_ports=native mitigations=off no_timer_check' \
   -fsdev local,id=host,path=/,readonly=on,security_model=none,multidevs=remap \
   -chardev "socket,id=monitor,path=$work/monitor,server=on,wait=off" -mon monitor \
   -serial stdio -serial "unix:$work/monitor" "${machine[@]}" \
