@@ -55,9 +55,8 @@ void Watch(const ProbeOptions& options, UsageTally tally, int socket) {
 Watcher::Watcher(const ProbeOptions& options, const v1::Host& start, const Devices& gpus,
                  std::chrono::duration<double> patience)
     : patience_(patience),
-      tally_(start, gpus),
-      report_(tally_.SoFar()),
-      process_([&](int socket) { Watch(options, tally_, socket); }) {
+      report_(UsageTally(start, gpus).SoFar()),
+      process_([&](int socket) { Watch(options, UsageTally(start, gpus), socket); }) {
   AwaitTallies(1);
   began_ = ChildProcess::Clock::now();
 }
@@ -76,17 +75,17 @@ bool Watcher::AwaitTallies(int count) {
 v1::UsageReport Watcher::Finish() {
   const double seconds = SecondsSince(began_);
   shutdown(process_.pipe(), SHUT_WR);
-  const bool whole = AwaitTallies(kTallies);
-  v1::UsageReport report = report_;
-  // In a container there may be nobody to reap an orphan.
-  if (whole) process_.Reap(ChildProcess::Clock::now() + std::chrono::milliseconds(500));
-  if (!whole)
-    *report.add_findings() =
+  if (AwaitTallies(kTallies)) {
+    // In a container there may be nobody to reap an orphan.
+    process_.Reap(ChildProcess::Clock::now() + std::chrono::milliseconds(500));
+  } else {
+    *report_.add_findings() =
         MakeFinding("probe_failed", v1::SEVERITY_UNKNOWN,
                     "the driver gave no answer at the job's end", "Run lsxpu doctor.");
-  for (v1::DeviceUsage& usage : *report.mutable_devices())
+  }
+  for (v1::DeviceUsage& usage : *report_.mutable_devices())
     usage.set_seconds(RoundToThousandth(seconds));
-  return report;
+  return report_;
 }
 
 }  // namespace lsxpu

@@ -24,7 +24,6 @@ class Watcher {
 
   std::chrono::duration<double> patience_;
   ChildProcess::Clock::time_point began_;
-  UsageTally tally_;
   v1::UsageReport report_;
   int received_ = 0;
   ChildProcess process_;

@@ -144,8 +144,9 @@ void ReportWriter::Finish(const pb::Message& rest) {
     const bool flat = layout_.one_line;
     text_ += flat || count_ == 0 ? "]" : "\n  ]";
     for (const SchemaField& field : SchemaOf(rest).fields) {
+      if (&field == &rows_) continue;
       const std::string value = JsonOfField(rest, field, flat ? kOneLine : 1);
-      if (&field == &rows_ || value.empty()) continue;
+      if (value.empty()) continue;
       text_.append(flat ? ",\"" : ",\n  \"").append(field.name).append(flat ? "\":" : "\": ");
       text_ += value;
     }
