@@ -5,6 +5,7 @@
 
 #include "command_line.h"
 #include "commands/commands.h"
+#include "exit_status.h"
 #include "help.h"
 #include "io/encoding/message_reader.h"
 #include "launch/program.h"
@@ -13,13 +14,6 @@
 
 namespace lsxpu {
 namespace {
-
-enum ExitStatus : uint8_t {
-  kYes = 0,
-  kNo = 1,
-  kError = 2,
-  kCouldNotTell = 3,
-};
 
 // Or a file that is opened later would become a standard stream, and take in its text. The stand-in
 // is open the wrong way, so using the stream fails as before, and `exec` hands it on closed.

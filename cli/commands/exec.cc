@@ -43,6 +43,7 @@ class Launcher {
                 .candidates = [this](const v1::Host& host) { return choice_.Candidates(host); },
                 .wanted = [this](const v1::Host& host) { return choice_.Wanted(host); },
                 .on_wait = [this](const std::string& reason) { SayWaiting(reason); },
+                .on_stuck = [this](const Error& error) { Abandon(error); },
                 .probe_timeout = TimeoutOf(options)}) {
     if (std::ranges::count(std::array{options.ctest, options.rank, options.count.has_value()},
                            true) > 1)
@@ -65,7 +66,7 @@ class Launcher {
           chosen.found.reason,
           "`lsxpu ps` shows who is using the GPUs, and `lsxpu doctor` shows why one is not usable");
     const v1::Host& host = locks ? queue_.host() : unlocked;
-    const std::unique_ptr<JobFile> lock = queue_.ReleaseLock();
+    const std::unique_ptr<JobFile> lock = queue_.Finish();
     const Variables variables = VisibilityFor(host, chosen.gpus, style_);
     for (const std::string& warning : chosen.warnings) console_.Warn(warning);
     if (options_.bind) Bind(host, chosen.gpus);
@@ -81,6 +82,12 @@ class Launcher {
 
  private:
   bool reports() const { return options_.report || options_.report_file; }
+
+  // Where an exception would not reach main.
+  [[noreturn]] void Abandon(const Error& error) const {
+    console_.Report(error);
+    _exit(ExitStatusOfExec(error));
+  }
 
   v1::Host Probe() {
     // The other vendors' GPUs must be known too, to be hidden.
@@ -132,8 +139,7 @@ class Launcher {
       try {
         become_command();
       } catch (const Error& error) {
-        console_.Report(error);
-        _exit(ExitStatusOfExec(error));
+        Abandon(error);
       }
     });
     if (lock != nullptr) lock->PassTo(command);

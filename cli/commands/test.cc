@@ -1,6 +1,9 @@
+#include <unistd.h>
+
 #include "analysis/health/doctor.h"
 #include "commands/commands.h"
 #include "exercise/gpu_test.h"
+#include "exit_status.h"
 #include "source.h"
 #include "verdict_writer.h"
 
@@ -24,6 +27,11 @@ Truth RunTest(const Options& options, Console& console) {
                 .on_wait =
                     [&](const std::string& reason) {
                       console.Note("waiting for the GPUs to be free: " + reason);
+                    },
+                .on_stuck =
+                    [&](const Error& error) {
+                      console.Report(error);
+                      _exit(kError);
                     },
                 .on_warning = [&](const std::string& warning) { console.Warn(warning); },
                 .on_progress = [&](const std::string& status) { console.ShowStatus(status); }});

@@ -91,6 +91,7 @@ TestOutcome TestGpus(const TestOrder& order) {
        .candidates = [&](const v1::Host& host) { return ChooseToLock(plan_for(host), false).gpus; },
        .wanted = [&](const v1::Host& host) { return CountWanted(plan_for(host)); },
        .on_wait = order.on_wait,
+       .on_stuck = order.on_stuck,
        .probe_timeout = order.probing.timeout});
   ExplainedTruth taken;
   try {
@@ -104,7 +105,7 @@ TestOutcome TestGpus(const TestOrder& order) {
     if (order.wait) throw;
     order.on_warning(std::string("testing without a lock: ") + error.what());
   }
-  const TestLock lock(queue.ReleaseLock());
+  const TestLock lock(queue.Finish());
   const v1::Host& host = queue.host();
   const TestPlan plan = plan_for(host);
   TestOutcome outcome = {host, plan.findings, plan.left_out};

@@ -21,6 +21,8 @@ struct TestOrder {
   ProbeOptions probing;
   std::function<v1::Host(Needs)> probe;
   std::function<void(const std::string&)> on_wait;
+  // As in QueueRules.
+  std::function<void(const Error&)> on_stuck;
   std::function<void(const std::string&)> on_warning;
   std::function<void(const std::string&)> on_progress;
 };

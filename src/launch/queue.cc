@@ -59,7 +59,7 @@ bool DriverHung(const v1::Host& host) {
   return std::ranges::count(host.probes(), v1::OUTCOME_TIMED_OUT, &v1::ProbeReport::outcome) > 0;
 }
 
-// This process has no deadline, so it touches no folder in which a probe got stuck.
+// A probe that got stuck in the folder can be left behind, and this process cannot.
 std::optional<ExplainedTruth> DoubtAboutFolder(const v1::Host& host) {
   const auto probe = std::ranges::find(host.probes(), kLocksProbe, &v1::ProbeReport::probe);
   if (probe == host.probes().end() || !IsFailure(probe->outcome())) return std::nullopt;
@@ -79,10 +79,21 @@ Queue::Clock::duration ParseWait(const std::string& text) {
 
 Queue::Queue(QueueRules rules) : rules_(std::move(rules)) { TakeTicket(self_); }
 
+void Queue::WatchFolder() {
+  // Longer than the pauses that come between two probes after the end of a wait.
+  constexpr std::chrono::seconds kOwnPauses(5);
+  watchdog_.emplace(end_of_wait_, rules_.probe_timeout + kOwnPauses, [this] {
+    rules_.on_stuck(LockFolderError(LockFolderComplaint("it has stopped answering")));
+  });
+}
+
 void Queue::Probe() {
   if (waiting_)
     waiting_->Renew(kLease + std::chrono::ceil<std::chrono::seconds>(rules_.probe_timeout));
+  // A probe forks, and has a deadline of its own.
+  watchdog_.reset();
   host_ = probed_ = rules_.probe();
+  WatchFolder();
   lasting_ = WithoutMomentaryReadings(probed_);
 }
 
@@ -175,7 +186,7 @@ std::string Queue::WithQueue(const std::string& reason) const {
                      ahead_ == 1 ? "is" : "are");
 }
 
-GpuChoice::Result Queue::WaitUntil(Clock::time_point end, GpuChoice::Result chosen) {
+GpuChoice::Result Queue::Wait(GpuChoice::Result chosen) {
   Clock::duration pause = DriverHung(probed_) ? 2 * kBetweenProbes : kBetweenProbes;
   Places earlier = LockedIn(host_);
   for (Clock::time_point next_probe = Clock::now() + pause;;) {
@@ -185,7 +196,7 @@ GpuChoice::Result Queue::WaitUntil(Clock::time_point end, GpuChoice::Result chos
     const Places blocked = usable_folder ? Look() : Places();
     const bool freed = !std::ranges::includes(blocked, std::exchange(earlier, blocked));
     const bool hope = freed && rules_.choose(Hoped(blocked)).found.truth != Truth::kFalse;
-    const bool over = Clock::now() >= end;
+    const bool over = Clock::now() >= end_of_wait_;
     // No wait ends on an old reading, unless the driver hangs.
     if (Clock::now() >= next_probe || ((over || hope) && !DriverHung(probed_))) {
       Probe();
@@ -215,9 +226,16 @@ GpuChoice::Result Queue::Take(std::optional<Clock::duration> wait) {
   std::signal(SIGCONT, NoteContinuation);
   rules_.on_wait(reason);
   // Counted from here, since a driver can take seconds to start.
-  chosen = WaitUntil(Clock::now() + *wait, chosen);
+  end_of_wait_ = Clock::now() + *wait;
+  WatchFolder();
+  chosen = Wait(chosen);
   waiting_.reset();
   return chosen;
+}
+
+std::unique_ptr<JobFile> Queue::Finish() {
+  watchdog_.reset();
+  return std::move(lock_);
 }
 
 }  // namespace lsxpu

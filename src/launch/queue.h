@@ -6,11 +6,13 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 
 #include "analysis/gpu_choice.h"
 #include "launch/job_file.h"
+#include "launch/watchdog.h"
 
 namespace lsxpu {
 
@@ -23,6 +25,8 @@ struct QueueRules {
   std::function<size_t(const v1::Host&)> wanted;
   // Takes why it has to wait.
   std::function<void(const std::string&)> on_wait;
+  // Must end the process, which is stuck in the lock folder after the wait is over.
+  std::function<void(const Error&)> on_stuck;
   std::chrono::milliseconds probe_timeout;
 };
 
@@ -41,12 +45,13 @@ class Queue {
   GpuChoice::Result Take(std::optional<Clock::duration> wait);
 
   const v1::Host& host() const { return host_; }
-  // Null unless GPUs were taken.
-  std::unique_ptr<JobFile> ReleaseLock() { return std::move(lock_); }
+  // Ends the work of the queue, and its deadline. Null unless GPUs were taken.
+  std::unique_ptr<JobFile> Finish();
 
  private:
   using Places = std::set<std::string>;
 
+  void WatchFolder();
   void Probe();
   // What other jobs hold, and what those ahead of this one could use.
   Places Look();
@@ -55,7 +60,7 @@ class Queue {
   // As it may be after a wait, with what is blocked marked so.
   v1::Host Hoped(const Places& blocked) const;
   void StandInLine(const Places& blocked);
-  GpuChoice::Result WaitUntil(Clock::time_point end, GpuChoice::Result chosen);
+  GpuChoice::Result Wait(GpuChoice::Result chosen);
   std::string WithQueue(const std::string& reason) const;
 
   QueueRules rules_;
@@ -64,6 +69,9 @@ class Queue {
   v1::Host lasting_;
   v1::Host host_;
   size_t ahead_ = 0;
+  Clock::time_point end_of_wait_;
+  // Outlives the files, whose removal can block too.
+  std::optional<Watchdog> watchdog_;
   std::unique_ptr<JobFile> waiting_;
   std::unique_ptr<JobFile> lock_;
   // When each card was last seen to be of use.

@@ -32,6 +32,18 @@ TEST_F(Deadline, ALockFolderThatDoesNotAnswerStopsOnlyWhatNeedsIt) {
                          Exits(125, "lock folder")));
 }
 
+TEST_F(Deadline, AWaitEndsThoughTheLockFolderStopsAnsweringMeanwhile) {
+  Driver("0.processes = 4711:3000");
+  const auto during = [](const std::string& wait) {
+    return "rm -rf locks; : >said; " + Stuck("job-stuck", wait) + R"sh( 2>said &
+await 'test -s said'; touch locks/job-stuck; wait $!; status=$?; cat said >&2; exit $status)sh";
+  };
+  EXPECT_TRUE(AtDeadline(during("exec --where idle --wait $DEADLINE --timeout $DEADLINE -- true"),
+                         Refuses("locks: it has stopped answering", 125)));
+  EXPECT_TRUE(AtDeadline(during("test --wait $DEADLINE --timeout $DEADLINE"),
+                         Refuses("locks: it has stopped answering")));
+}
+
 TEST_F(Deadline, HoldsForASysrootThatDoesNotAnswer) {
   EXPECT_TRUE(AtDeadline(Stuck("root/proc", "check 'count(gpu) == 1' --timeout $DEADLINE"),
                          Exits(3, "host probe")));

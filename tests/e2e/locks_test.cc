@@ -81,6 +81,12 @@ TEST_F(Locks, AWaiterThatIsStoppedOrKilledLosesItsPlace) {
                 Prints("ran"));
 }
 
+TEST_F(Locks, AJobIsSeenThoughItsFileIsReplacedDuringTheListing) {
+  EXPECT_THAT(WithJobs("submit a --lock cuda:2; " + WithFaultyFile("RENAMED_FILE=$(ls locks)") +
+                       "lsxpu get cuda:2.locked; ls locks | grep -c renamed"),
+              Prints("true\n1"));
+}
+
 TEST_F(Locks, AWaiterSeesTheFaultThatEndedTheLastJob) {
   EXPECT_THAT(
       WithJobs(

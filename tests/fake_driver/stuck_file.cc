@@ -1,5 +1,6 @@
 // For LD_PRELOAD: opening a file whose path holds $STUCK_FILE never returns, as with a wedged
-// firmware. One whose path holds $INVALID_FILE gives EINVAL.
+// firmware. One whose path holds $INVALID_FILE gives EINVAL. One named $RENAMED_FILE gets another
+// name just before.
 #include <dlfcn.h>
 #include <unistd.h>
 
@@ -21,5 +22,8 @@ extern "C" int openat(int folder, const char* name, int flags, unsigned mode) {
     errno = EINVAL;
     return -1;
   }
+  if (const char* renamed = std::getenv("RENAMED_FILE");
+      renamed != nullptr && std::string(name) == renamed)
+    std::filesystem::rename(path, path + "-renamed", ignored);
   return kReal(folder, name, flags, mode);
 }

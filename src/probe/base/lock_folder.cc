@@ -66,8 +66,7 @@ FileDescriptor OpenLockFolder(bool create) {
                                                (path == kUsualLockFolder ? O_NOFOLLOW : 0)));
 }
 
-std::string LockFolderComplaint() {
-  const std::string why = ErrnoText();
+std::string LockFolderComplaint(const std::string& why) {
   return "cannot use " + Printable(LockFolderPath()) + " for locks: " + why;
 }
 

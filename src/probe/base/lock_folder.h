@@ -38,8 +38,7 @@ struct Job {
 std::string LockFolderPath();
 // Sets errno if it fails. With `create` it is made if it is missing.
 FileDescriptor OpenLockFolder(bool create);
-// For a failure that has set errno.
-std::string LockFolderComplaint();
+std::string LockFolderComplaint(const std::string& why = ErrnoText());
 
 bool IsByteLocked(int file, off_t byte);
 
